@@ -1,0 +1,1 @@
+"""Rows in, neighbours out. Nothing here knows of labels."""

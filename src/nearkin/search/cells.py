@@ -1,0 +1,203 @@
+"""The engine for many dimensions: cells of rows, each coded as small integers."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearkin.search import costs
+from nearkin.search.engine import Engine, Material, Worker
+from nearkin.search.kernels.cells import FACTS, Scan, search_cells
+from nearkin.search.kernels.codes import (
+    GRID_OFFSET,
+    GRID_TOP,
+    GROUP,
+    MARGIN,
+    STAGE,
+    Cells,
+    Coder,
+    Packer,
+    encode,
+    pack,
+)
+from nearkin.search.kernels.collector import Collector, verifier
+from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
+from nearkin.search.kernels.pending import Pending, settle
+from nearkin.search.kernels.structs import Callback, aligned, launch
+from nearkin.search.kernels.tiles import (
+    BLOCK,
+    QUERIES,
+    QUERY_OFFSET,
+    SPAN,
+    Coding,
+    Tiles,
+    fill_starts,
+    score_rows,
+)
+from nearkin.search.partition import Partition, exact_points
+from nearkin.search.threads import share, slices
+
+_CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
+_TRIPLES = 8
+_CELL = 4096
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    """The median of three along the first axis, which no lone outlier can move."""
+    first, second, third = values
+    return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+
+
+def _place_frames(cells: Cells, points: Points, some: slice) -> None:
+    """Choose the centres of some cells, and their grids, from a few of their rows."""
+    spread = (np.arange(3 * _TRIPLES).reshape(3, -1, 1) + 0.5) / (3 * _TRIPLES)
+    positions = cells.firsts[some] + (spread * cells.sizes[some]).astype(np.int64)
+    sample = exact_points(points, cells.rows[positions])
+    cells.centres[some, : points.columns] = centres = (_middle(sample) / _TRIPLES).sum(axis=0)
+    if not cells.dotted:
+        with np.errstate(over="ignore"):
+            extents = _middle(abs(sample - centres).max(axis=-1)).max(axis=0) * cells.scale
+        cells.grids[some] = np.clip(extents * (1.2 / GRID_TOP), 1 / EDGE, EDGE)
+
+
+class CellEngine(Engine):
+    name = "cells"
+    slots = 240
+
+    activity = "scored {:,.0f} rows"
+
+    def __init__(self, material: Material, *, fine: bool = False, size: int = _CELL) -> None:
+        """`fine` asks for 16-bit codes, which only the Euclidean norm has."""
+        points, rows, frame, threads = (
+            material.points,
+            material.rows,
+            material.frame,
+            material.threads,
+        )
+        self.rows, self.sketch, self._material, norm = (
+            rows,
+            material.sketch,
+            material,
+            material.norm,
+        )
+        self.description = f"{16 if fine else 8}-bit codes"
+        self.coding = coding = Coding.FINE if fine else _CODINGS[norm]
+        self.partition = Partition(points, rows, frame, size)
+        order, edges = self.partition.group(points, rows, threads)
+        sizes, width = np.diff(edges), frame.width
+        ends = np.cumsum(-(-sizes // GROUP) * GROUP)
+        firsts, positions = np.append(0, ends[:-1]), int(ends[-1])
+        self._cells = cells = Cells(
+            width,
+            frame.scale,
+            dotted=norm is Norm.SQUARES,
+            centres=aligned(len(sizes) * width, np.float64).reshape(-1, width),
+            boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
+            grids=np.ones(len(sizes)),
+            firsts=firsts,
+            sizes=sizes,
+            rows=np.zeros(positions + 1, np.int32),
+            steps=aligned(positions, np.float32),
+            errors=aligned(positions, np.float32),
+            biases=aligned(positions, np.float32),
+        )
+        code_bytes = 2 if coding is Coding.FINE else 1
+        words = -(-points.columns * code_bytes // coding.word_bytes)
+        span = min(words, SPAN) if coding.paired else words
+        spans = -(-words // span)
+        self._tiles = tiles = Tiles(
+            coding,
+            codes=aligned(positions * words * coding.word_bytes, np.uint8),
+            starts=aligned(positions * spans * (coding is Coding.BYTES), np.int32),
+            rows=coding.tile_rows,
+            words=words,
+            span=span,
+            spans=spans,
+            query_bytes=width * code_bytes,
+        )
+        widen = 1 + rounding(width)
+        coder = Coder(coding, width, 46000 - math.sqrt(width), widen, 2.0**-6 + width * 2.0**-14)
+        self._encode = Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
+        self._score = Callback(score_rows, tiles, int, int, np.uint8, np.int32)
+        fetch = Callback(gather, points, np.int32, int, np.float64, float, np.float32)
+
+        def pack_cells(runs: Iterator[slice]) -> None:
+            staged, codes = aligned(STAGE * width, np.float32), aligned(2 * width, np.uint8)
+            packer = Packer(
+                cells,
+                fetch,
+                self._encode,
+                tiles.codes,
+                tiles.rows,
+                coding.word_bytes,
+                words,
+                staged,
+                codes,
+                np.empty(FACTS),
+            )
+            for run in runs:
+                for cell in range(run.start, run.stop):
+                    end = firsts[cell] + sizes[cell]
+                    cells.rows[firsts[cell] : end] = order[edges[cell] : edges[cell + 1]]
+                    cells.biases[end : ends[cell]] = np.nan
+                _place_frames(cells, points, run)
+                for cell in range(run.start, run.stop):
+                    pack(packer, cell)
+                if coding is Coding.BYTES:
+                    zeros = np.full(width, QUERY_OFFSET, np.uint8)
+                    launch(fill_starts, tiles, firsts[run.start], ends[run.stop - 1], zeros)
+
+        share(
+            slices(len(sizes), min(2**20 // (size * width), len(sizes) // (2 * threads))),
+            threads,
+            pack_cells,
+        )
+
+    def cost(self, work: float) -> float:
+        return costs.cells(work, self._tiles.query_bytes, len(self._cells.sizes))
+
+    def thinned(self, rows: np.ndarray) -> Engine:
+        return CellEngine(
+            dataclasses.replace(self._material, rows=rows), fine=self.coding is Coding.FINE
+        )
+
+    def worker(self, found: Collector) -> Worker:
+        assert self.partition
+        cells, tiles, slots = self._cells, self._tiles, len(found.held)
+        capacity = 6 * BLOCK + 4 * found.k + 16
+        pending = Pending(
+            found,
+            verifier(found),
+            scale=cells.scale * (1 + MARGIN),
+            capacity=capacity,
+            lowers=np.empty(slots * capacity, np.float32),
+            rows=np.empty(slots * capacity, np.int32),
+            held=np.empty(slots, np.int64),
+            reaches=np.empty(slots),
+            promises=np.empty(slots),
+            chosen=np.empty(capacity, np.int32),
+        )
+        scan = Scan(
+            self._material.norm,
+            cells,
+            cell_count=len(cells.sizes),
+            columns=self._material.points.columns,
+            router=self.partition.router,
+            encode=self._encode,
+            score=self._score,
+            settle=Callback(settle, pending, int, int),
+            pending=pending,
+            offset=QUERY_OFFSET if cells.dotted else GRID_OFFSET,
+            query_bytes=tiles.query_bytes,
+            block=int(np.clip(2**17 // tiles.query_bytes // GROUP * GROUP, GROUP, BLOCK)),
+            widen=1 + rounding(cells.width),
+            point=aligned(cells.width, np.float32),
+            scores=aligned(QUERIES * BLOCK, np.int32),
+            homes=np.empty(slots, np.int64),
+            slots=np.empty(slots, np.int64),
+            codes=aligned((slots + QUERIES) * tiles.query_bytes, np.uint8),
+            facts=np.empty(slots * FACTS),
+        )
+        return functools.partial(search_cells, scan)

@@ -1,0 +1,51 @@
+"""What the search needs of an engine, and what an engine is built from."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.search.kernels.collector import Collector
+from nearkin.search.kernels.frames import Frame, Norm, Points
+from nearkin.search.partition import Partition
+from nearkin.search.sketch import Sketch
+
+# Answers the queries from one place to another in a batch's order, from one of so many parts of
+# the rows: (first, stop, part, parts). Returns how many of the answers are not sound.
+Worker = Callable[[int, int, int, int], int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Material:
+    points: Points
+    rows: np.ndarray
+    frame: Frame
+    norm: Norm
+    tight: bool  # whether the norm orders the points as the metric orders the rows
+    threads: int
+    sketch: Sketch | None = None  # that made the points
+
+
+class Engine(abc.ABC):
+    """A way to pass a collector every one of `rows` that its queries may want."""
+
+    name: str
+    description = ""
+    activity = ""  # what its count of work counts
+    rows: np.ndarray
+    slots = 0  # queries that it likes to hold at once; 0 if it takes them one by one, whole
+    partition: Partition | None = None  # by which to order the queries
+    sketch: Sketch | None = None
+
+    @abc.abstractmethod
+    def worker(self, found: Collector) -> Worker:
+        """A worker for one thread, with working memory of its own."""
+
+    def cost(self, work: float) -> float:
+        """What filtering costs a query, given the engine's count of its work."""
+        return 0.0
+
+    def thinned(self, rows: np.ndarray) -> "Engine | None":
+        """The same engine over a sample of its rows, if it gains from a bound found in one."""
+        return None

@@ -1,0 +1,1 @@
+"""The compiled code. Nothing outside this package imports Numba or llvmlite."""

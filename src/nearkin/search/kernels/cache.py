@@ -1,0 +1,63 @@
+"""Compiled kernels, kept on disk between processes."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+from nearkin.search.kernels.cpu import LAYOUT_NAME
+
+
+def _edition() -> bytes:
+    """A digest of all that the machine code depends on: a kernel inlines other files' helpers."""
+    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.digest()
+
+
+_EDITION = _edition()
+
+
+class DiskCache(FunctionCache):  # type: ignore[misc]
+    """One self-contained file for each variant, in the folder that Numba would use.
+
+    Numba's own cache watches one source file only, and its shared index can pair a signature
+    with the wrong code when two processes compile at once.
+    """
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        target = (signature, context.codegen().magic_tuple(), LAYOUT_NAME, sys.version)
+        variant = hashlib.sha256(repr(target).encode()).hexdigest()[:20]
+        name = f"{self._py_func.__module__.rpartition('.')[2]}.{self._py_func.__name__}"
+        return Path(self.cache_path, f"{name}-{variant}.nbc")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            stored = self._path(signature, context).read_bytes()
+        except OSError:
+            return None
+        seal, code = stored[:32], stored[32:]
+        if seal != hashlib.sha256(_EDITION + code).digest():  # out of date, or damaged
+            return None
+        return self._impl.rebuild(context, pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        code = dumps(self._impl.reduce(result))
+        path = self._path(signature, result.target_context)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+        try:
+            draft.write_bytes(hashlib.sha256(_EDITION + code).digest() + code)
+            os.replace(draft, path)
+        except OSError:  # a full disk costs a compilation next time, and no more
+            with contextlib.suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,174 @@
+"""Search cells of integer codes: prune whole cells by their boxes, and rows by their scores."""
+
+import math
+
+import numpy as np
+
+from nearkin.search.kernels.codes import GROUP, MARGIN, Cells
+from nearkin.search.kernels.collector import begin, finish, reach
+from nearkin.search.kernels.compiler import helper, kernel
+from nearkin.search.kernels.cpu import LANES
+from nearkin.search.kernels.frames import FLOOR, Norm, add_term, localise
+from nearkin.search.kernels.pending import Pending
+from nearkin.search.kernels.splits import Router, descend
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
+from nearkin.search.kernels.tiles import BLOCK, QUERIES
+from nearkin.search.kernels.vectors import (
+    bits,
+    convert,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+
+FACTS = 4  # of a coded query: step, squared length, error, and its gap to the cell's box
+
+
+class Scan(Struct):
+    """One thread's state. A seat is a place among the queries that have entered one cell."""
+
+    norm: Norm
+    cells: Cells
+    cell_count: int
+    columns: int
+    router: Router
+    encode: Callback
+    score: Callback
+    settle: Callback
+    pending: Pending
+    offset: int  # added to a query's codes
+    query_bytes: int
+    block: int  # rows that stay in cache while each query meets them
+    widen: float
+    point: Pointer
+    scores: Pointer
+    homes: Pointer  # by slot
+    slots: Pointer  # by seat, from here on
+    codes: Pointer
+    facts: Pointer
+
+
+@helper
+def _enter(scan: Scan, cell: int, slot: int, seat: int) -> bool:
+    """Seat a query in a cell, unless the cell's box is out of its reach."""
+    cells, found, point, width = scan.cells, scan.pending.found, scan.point, scan.cells.width
+    source = found.batch.points + found.queries[slot] * found.batch.point_width
+    localise(source, scan.columns, 1.0, cells.centres + cell * width, cells.scale, point)
+    box, column = cells.boxes + 2 * cell * width, 0
+    gaps = sizes = splat(np.float32(0), LANES)
+    while column < width:
+        some = load(point + column, LANES)
+        inside = minimum(
+            maximum(some, load(box + column, LANES)), load(box + (width + column), LANES)
+        )
+        gaps, sizes = add_term(scan.norm, gaps, some - inside), add_term(scan.norm, sizes, some)
+        if scan.norm == Norm.SUM:  # the way to the box adds to the way within it
+            store(point + column, inside)
+        column += LANES
+    gap = np.float64(largest(gaps) if scan.norm == Norm.MAXIMUM else total(gaps))
+    size = np.float64(largest(sizes) if scan.norm == Norm.MAXIMUM else total(sizes))
+    if scan.norm == Norm.SQUARES:
+        gap, size = math.sqrt(gap), math.sqrt(size)
+    slack = size * 2.0**-22 + FLOOR
+    if gap > (scan.pending.reaches[slot] + slack) * scan.widen:
+        return False
+    facts = scan.facts + FACTS * seat
+    codes = scan.codes + seat * scan.query_bytes
+    call(scan.encode, (point, cells.grids[cell], scan.offset, codes, facts))
+    facts[1] *= 1 - MARGIN
+    facts[2] += slack
+    facts[3] = gap / scan.widen if scan.norm == Norm.SUM else 0.0
+    scan.slots[seat] = slot
+    return True
+
+
+@helper
+def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> None:
+    """Add the rows that their scores do not rule out to the query's pending list."""
+    cells, pending, slot, facts = (
+        scan.cells,
+        scan.pending,
+        scan.slots[seat],
+        scan.facts + FACTS * seat,
+    )
+    room = (pending.reaches[slot] + facts[2]) * (1 + MARGIN)
+    if scan.norm == Norm.SQUARES:
+        gain, spread, ceiling = -2 * facts[0], 2 * room, room * room - facts[1]
+    else:
+        gain, spread, ceiling = 1 - MARGIN, 1.0, room - facts[3]
+    lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
+    held, least, start = pending.held[slot], math.inf, 0
+    while start < count:
+        at = first + start
+        products = convert(load(scores + start, GROUP), np.float32) * load(cells.steps + at, GROUP)
+        values = multiply_add(products, gain, load(cells.biases + at, GROUP))
+        hits = bits(values <= multiply_add(load(cells.errors + at, GROUP), spread, ceiling))
+        while hits:
+            lane, hits = lowest_bit(hits), hits & (hits - 1)
+            error = np.float64(cells.errors[at + lane])
+            coded = gain * cells.steps[at + lane] * scores[start + lane]
+            if scan.norm == Norm.SQUARES:
+                coded = math.sqrt(
+                    maximum(coded + cells.biases[at + lane] + error * error + facts[1], 0.0)
+                )
+            lower = maximum(coded + facts[3] - error - facts[2], 0.0)
+            lowers[held], rows[held] = lower, cells.rows[at + lane]
+            held, least = held + 1, minimum(least, lower)
+        start += GROUP
+    pending.held[slot] = held
+    if least <= pending.promises[slot] or held > pending.capacity - 2 * BLOCK:
+        call(scan.settle, (slot, 0))
+        if pending.held[slot] > pending.capacity - 3 * BLOCK:
+            call(scan.settle, (slot, 1))
+
+
+@kernel
+def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> int:
+    """Each query's home cell goes first, then the others outwards from the middle query's."""
+    cells, pending, found, count = scan.cells, scan.pending, scan.pending.found, stop - first
+    for slot in range(count):
+        begin(found, slot, found.batch.order[first + slot])
+        pending.held[slot] = 0
+        pending.reaches[slot] = reach(found, slot, found.bounds[slot]) * pending.scale
+        pending.promises[slot] = pending.reaches[slot]
+        point, node = found.batch.points + found.queries[slot] * found.batch.point_width, 0
+        while scan.router.cuts.children[node] != node:
+            node = descend(scan.router, node, point, 1.0)
+        scan.homes[slot] = scan.router.regions[node]
+    for turn in range(-count, 2 * scan.cell_count):
+        if turn < 0:
+            cell, earlier = scan.homes[turn + count], 0
+            while scan.homes[earlier] != cell:
+                earlier += 1
+            if earlier < turn + count:
+                continue
+        else:
+            cell = scan.homes[count >> 1] + (-((turn + 1) >> 1) if turn & 1 else turn >> 1)
+        if not 0 <= cell < scan.cell_count or cell % parts != part or cells.sizes[cell] == 0:
+            continue
+        seated = 0
+        for slot in range(count):
+            if (scan.homes[slot] == cell) == (turn < 0):
+                seated += _enter(scan, cell, slot, seated)
+        start, end = cells.firsts[cell], cells.firsts[cell] + cells.sizes[cell]
+        found.tally[1] += seated * cells.sizes[cell]
+        while start < end:
+            size = minimum(scan.block, end - start)
+            for seat in range(seated):
+                if seat % QUERIES == 0:
+                    call(
+                        scan.score, (start, size, scan.codes + seat * scan.query_bytes, scan.scores)
+                    )
+                _sieve(scan, seat, start, size, scan.scores + seat % QUERIES * BLOCK)
+            start += size
+    unsound = 0
+    for slot in range(count):
+        call(scan.settle, (slot, 1))
+        unsound += finish(found, slot)
+    return unsound

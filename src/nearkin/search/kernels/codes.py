@@ -1,0 +1,161 @@
+"""Round points to integer codes, and pack the codes of a cell into tiles."""
+
+import math
+
+import numpy as np
+
+from nearkin.search.kernels.compiler import helper, kernel
+from nearkin.search.kernels.cpu import LANES, LAYOUT
+from nearkin.search.kernels.frames import EDGE
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
+from nearkin.search.kernels.tiles import SPAN, Coding
+from nearkin.search.kernels.vectors import (
+    absolute,
+    convert,
+    largest,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    pair_totals,
+    rounded,
+    splat,
+    store,
+    total,
+)
+
+GROUP = 64  # cells are filled up to a multiple of this many rows
+GRID_TOP = 127
+GRID_OFFSET = 128
+MARGIN = 2.0**-20  # sixteen float32 roundings
+STAGE = 32  # rows moved into a cell's frame at a time
+_PAIRED = not LAYOUT.quads
+_BYTE_TOP = 90 if _PAIRED else 127  # two products of up to 180 and 90 fit in 16 bits
+_HALF_SPAN_LENGTH = 178  # 181 after rounding, and 181 ** 2 fits in 16 bits
+
+
+class Coder(Struct):
+    coding: Coding
+    width: int
+    longest: float  # so that a code's squared length fits in 32 bits after rounding
+    widen: float  # covers the rounding of a sum
+    spare: float  # in steps: covers the rounding of point / step
+
+
+@helper
+def _finest_step(coder: Coder, point: Pointer) -> float:
+    """The least step at which no dot product of two codes can overflow."""
+    tops = splat(np.float32(0), LANES)
+    halves = whole = splat(np.float32(0), 2)
+    column = 0
+    while column < coder.width:
+        squares, stop = splat(np.float32(0), LANES), minimum(column + 4 * SPAN, coder.width)
+        while column < stop:
+            some = load(point + column, LANES)
+            tops, squares = maximum(tops, absolute(some)), multiply_add(some, some, squares)
+            column += LANES
+        pairs = pair_totals(squares)
+        halves, whole = maximum(halves, pairs), whole + pairs
+    squared = total(whole) * (coder.widen / coder.longest) ** 2
+    if _PAIRED and coder.coding == Coding.BYTES:
+        squared = maximum(squared, largest(halves) * (1 / _HALF_SPAN_LENGTH**2))
+    top = 1 / _BYTE_TOP if coder.coding == Coding.BYTES else 1 / 32767
+    return maximum(maximum(math.sqrt(squared), largest(tops) * top), 1 / EDGE)
+
+
+@kernel
+def encode(
+    coder: Coder, point: Pointer, grid: float, offset: int, codes: Pointer, facts: Pointer
+) -> None:
+    """Code one point. `facts` gets its step, its code's squared length and its error, at most.
+
+    Dot products let each point have a step of its own. Differences need the cell's `grid`, to
+    whose range the point is clamped, and have no use for a length.
+    """
+    dotted = coder.coding <= Coding.FINE
+    step = np.float32(_finest_step(coder, point) if dotted else grid)
+    shrink = np.float32(1) / step
+    errors, squares, column = splat(np.float32(0), LANES), splat(np.int32(0), LANES), 0
+    while column < coder.width:
+        exact = load(point + column, LANES) * shrink
+        if not dotted:
+            exact = minimum(maximum(exact, -GRID_TOP), GRID_TOP)
+        near = rounded(exact)
+        code, gaps = convert(near, np.int32), exact - near
+        if dotted:
+            errors, squares = multiply_add(gaps, gaps, errors), squares + code * code
+        elif coder.coding == Coding.SUMS:
+            errors = errors + absolute(gaps)
+        if coder.coding == Coding.FINE:
+            store(view(codes, np.int16) + column, code)
+        else:
+            store(codes + column, code + offset)
+        column += LANES
+    error = 0.5 if coder.coding == Coding.MAXIMA else np.float64(total(errors))
+    facts[0], facts[1] = step, np.float64(step) ** 2 * total(squares)
+    facts[2] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
+
+
+class Cells(Struct):
+    """Rows by cell, each coded in its cell's frame. A position is a place in that order."""
+
+    width: int
+    scale: float
+    dotted: int
+    centres: Pointer  # [cell, width]
+    boxes: Pointer  # [cell, low or high, width]
+    grids: Pointer  # by cell
+    firsts: Pointer  # each cell's first position
+    sizes: Pointer
+    rows: Pointer  # by position, from here on
+    steps: Pointer
+    errors: Pointer
+    biases: Pointer  # at most the code's squared length less the squared error; NaN for filling
+
+
+class Packer(Struct):
+    """One thread's means to code cells."""
+
+    cells: Cells
+    gather: Callback
+    encode: Callback
+    tiles: Pointer
+    tile_rows: int
+    word_bytes: int
+    words: int
+    points: Pointer
+    codes: Pointer
+    facts: Pointer
+
+
+@kernel
+def pack(packer: Packer, cell: int) -> None:
+    cells, width, facts = packer.cells, packer.cells.width, packer.facts
+    first, size, box = cells.firsts[cell], cells.sizes[cell], cells.boxes + 2 * cell * width
+    centre, offset = cells.centres + cell * width, 0 if cells.dotted else GRID_OFFSET
+    for i in range(size):
+        position, point = first + i, packer.points + i % STAGE * width
+        if i % STAGE == 0:
+            call(
+                packer.gather,
+                (cells.rows + position, minimum(STAGE, size - i), centre, cells.scale, point),
+            )
+        column = 0
+        while column < width:
+            some = load(point + column, LANES)
+            store(box + column, minimum(load(box + column, LANES), some))
+            store(box + (width + column), maximum(load(box + (width + column), LANES), some))
+            column += LANES
+        call(packer.encode, (point, cells.grids[cell], offset, packer.codes, facts))
+        error = np.float32(facts[2])
+        cells.steps[position], cells.errors[position] = facts[0], error
+        bias = facts[1] * (1 - MARGIN) - np.float64(error) ** 2 * (1 + MARGIN)
+        cells.biases[position] = bias if cells.dotted else 0
+        lane = position & (packer.tile_rows - 1)
+        place, word = (position - lane) * packer.words + lane, 0
+        while word < packer.words:
+            if packer.word_bytes == 4:
+                view(packer.tiles, np.int32)[place] = view(packer.codes, np.int32)[word]
+            else:
+                view(packer.tiles, np.int64)[place] = view(packer.codes, np.int64)[word]
+            place, word = place + packer.tile_rows, word + 1

@@ -1,0 +1,189 @@
+"""Where every engine hands its candidates: verify them, and keep the k nearest of each query.
+
+This is the home of the tie rule. Equal distances go to the lower row.
+"""
+
+import enum
+import math
+
+import numpy as np
+
+from nearkin.search.kernels.compiler import helper, kernel
+from nearkin.search.kernels.ordering import FEW, STRIDE, Sorter, sort_few, sort_many
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
+from nearkin.search.kernels.vectors import maximum, minimum
+
+NO_ROW = 2**31 - 1
+NEW = -(2**40)  # the `first_row` of queries that are not stored rows
+AT_ONCE = 64  # rows measured against one bound
+
+
+class Curve(enum.IntEnum):
+    """How a distance limits the straight-line gap between two rows' points."""
+
+    STRAIGHT = 0
+    HALF_SQUARE = 1
+    ARC = 2
+
+
+class Reference(Struct):
+    measure: Callback
+    curve: int
+    stretch: float
+    next_copy: Pointer  # the next higher row that is equal to each, or NO_ROW
+    has_copies: int
+
+
+class Batch(Struct):
+    """Queries, and the place for their answers."""
+
+    queries: Pointer  # as the reference distance takes them
+    query_width: int
+    points: Pointer  # as the filters take them
+    point_width: int
+    slacks: Pointer  # how far rounding may have moved each point
+    hints: Pointer  # no row beyond this distance is wanted
+    order: Pointer  # near queries next to each other
+    first_row: int  # the row that query 0 is, and must not find; or NEW
+    distances: Pointer
+    indices: Pointer
+    unchecked: int = 0  # columns of a query that may not be finite
+
+
+class Collector(Struct):
+    """One thread's lists of the best rows so far, for a few queries, each in a slot."""
+
+    reference: Reference
+    batch: Batch
+    k: int
+    capacity: int  # of one list
+    distances: Pointer
+    rows: Pointer
+    queries: Pointer  # by slot, from here on
+    held: Pointer
+    in_order: Pointer  # how many of those held
+    bounds: Pointer  # the k-th distance when the list was last sorted
+    last_rows: Pointer  # and the k-th row
+    measured: Pointer  # the distances of the last rows verified
+    sort_few: Callback
+    sort_many: Callback
+    tally: Pointer  # rows verified, then counts of the engine's own
+
+
+@helper
+def begin(found: Collector, slot: int, query: int) -> None:
+    batch = found.batch
+    found.queries[slot], found.held[slot], found.in_order[slot] = query, 0, 0
+    found.bounds[slot], found.last_rows[slot] = batch.hints[query], NO_ROW
+
+
+@helper
+def reach(found: Collector, slot: int, distance: float) -> float:
+    """How far from the query's point the point of a row within `distance` of it can lie."""
+    gap = maximum(distance, 2.0**-1000)
+    if found.reference.curve == Curve.HALF_SQUARE:
+        gap = math.sqrt(2 * gap)
+    elif found.reference.curve == Curve.ARC:
+        gap = minimum(gap, 2.0) if gap > 3 else gap * (1 - gap * gap * (1 / 24 - gap * gap / 1920))
+    return gap * found.reference.stretch + found.batch.slacks[found.queries[slot]]
+
+
+@helper
+def _trim(found: Collector, slot: int) -> None:
+    """Sort a list, cut it to k, and tighten the bound."""
+    distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
+    held = found.held[slot]
+    if held <= FEW:
+        call(found.sort_few, (distances, rows, held))
+    else:
+        call(found.sort_many, (distances, rows, held))
+    kept = found.held[slot] = found.in_order[slot] = minimum(held, found.k)
+    if kept == found.k:
+        found.bounds[slot], found.last_rows[slot] = distances[kept - 1], rows[kept - 1]
+
+
+@kernel
+def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None:
+    """Measure rows that the query has not met before, and keep those that may be wanted."""
+    reference, k = found.reference, found.k
+    distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
+    query = found.batch.queries + found.queries[slot] * found.batch.query_width
+    own = found.batch.first_row + found.queries[slot]
+    found.tally[0] += count
+    while count > 0:
+        some, bound, last, held = (
+            minimum(count, AT_ONCE),
+            found.bounds[slot],
+            found.last_rows[slot],
+            found.held[slot],
+        )
+        call(reference.measure, (query, candidates, some, bound, found.measured))
+        for i in range(some):
+            distance, row, copies = found.measured[i], candidates[i], 0
+            while True:
+                wanted = (distance < bound) | ((distance == bound) & (row < last))
+                distances[held], rows[held] = distance, row
+                held += wanted & (row != own)
+                if not reference.has_copies:
+                    break
+                if held + AT_ONCE + STRIDE >= found.capacity:
+                    found.held[slot] = held
+                    _trim(found, slot)
+                    bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
+                row, copies = reference.next_copy[row], copies + 1
+                if not wanted or row == NO_ROW or copies > k:
+                    break
+        found.held[slot] = held
+        if held > k + (k >> 2) or held >= k > found.in_order[slot]:
+            _trim(found, slot)
+        candidates, count = candidates + some, count - some
+
+
+@helper
+def finish(found: Collector, slot: int) -> bool:
+    """Write the answer out, filled up with NO_ROW at infinity if it is short.
+
+    Returns whether it is unsound: it reaches infinity, or the query was not finite.
+    """
+    if found.held[slot] > found.in_order[slot]:
+        _trim(found, slot)
+    source, target, held = slot * found.capacity, found.queries[slot] * found.k, found.held[slot]
+    for i in range(found.k):
+        found.batch.distances[target + i] = found.distances[source + i] if i < held else math.inf
+        found.batch.indices[target + i] = found.rows[source + i] if i < held else NO_ROW
+    query, zero = found.batch.queries + found.queries[slot] * found.batch.query_width, 0.0
+    for column in range(found.batch.unchecked):
+        zero += query[column] * 0
+    return zero != 0 or found.batch.distances[target + found.k - 1] == math.inf
+
+
+def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
+    k = batch.distances.shape[1]
+    capacity = k + k // 4 + AT_ONCE + 2 * STRIDE + 1
+    sorter = Sorter(
+        np.empty(capacity), np.empty(capacity, np.int32), np.empty(2 * capacity + 2, np.int64)
+    )
+    # One block, with a gap at each end, so that no other thread writes to these cache lines.
+    state = np.zeros(5 * slots + 18, np.int64)
+    queries, held, in_order, last_rows, bounds = state[10:-8].reshape(5, slots)
+    return Collector(
+        reference,
+        batch,
+        k,
+        capacity,
+        distances=np.empty(slots * capacity),
+        rows=np.empty(slots * capacity, np.int32),
+        queries=queries,
+        held=held,
+        in_order=in_order,
+        bounds=bounds.view(np.float64),
+        last_rows=last_rows,
+        measured=np.empty(AT_ONCE),
+        sort_few=Callback(sort_few, sorter, np.float64, np.int32, int),
+        sort_many=Callback(sort_many, sorter, np.float64, np.int32, int),
+        tally=state[8:10],
+    )
+
+
+def verifier(found: Collector) -> Callback:
+    return Callback(verify, found, int, np.int32, int)

@@ -1,0 +1,206 @@
+"""How kernels see Python's data: records of scalars and bare pointers.
+
+A pointer compiles several times faster than a Numba array, and a record crosses from Python
+in one word. In a kernel, `p[i]` is an element and `p + i` is another pointer.
+"""
+
+import dataclasses
+import enum
+import functools
+import operator
+from typing import Any, TypeAlias, dataclass_transform
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin, lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, intrinsic, models, register_model, type_callable, unbox
+
+Pointer: TypeAlias = Any  # a C-contiguous array in Python, its first element's address in a kernel
+_WORD = ir.IntType(64)
+
+
+class _PointerType(types.CPointer):  # type: ignore[misc]
+    pass
+
+
+class _StructType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        super().__init__(f"{name}({', '.join(map(str, fields.values()))})")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+        return self.name.partition("(")[0], tuple(self.fields.values())
+
+
+class _CallbackType(types.Type):  # type: ignore[misc]
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+        super().__init__(f"Callback{arguments}")
+
+
+register_model(_PointerType)(models.PointerModel)
+register_model(_StructType)(models.OpaqueModel)
+register_model(_CallbackType)(models.OpaqueModel)
+
+
+@functools.cache
+def _pointer_type(dtype: np.dtype[Any]) -> Any:
+    return _PointerType(numba.from_dtype(dtype))
+
+
+@functools.cache
+def _struct_type(kind: type, field_types: tuple[Any, ...]) -> Any:
+    names = [field.name for field in dataclasses.fields(kind)]
+    return _StructType(kind.__name__, dict(zip(names, field_types, strict=True)))
+
+
+def _word(value: Any) -> tuple[Any, int]:
+    """The Numba type of a field, and its 64 bits."""
+    if isinstance(value, np.ndarray):
+        assert value.flags.c_contiguous
+        return _pointer_type(value.dtype), value.ctypes.data
+    if isinstance(value, Struct | Callback):
+        return value._numba_type_, value._address
+    if isinstance(value, enum.IntEnum):
+        return types.literal(int(value)), value
+    if isinstance(value, float):
+        return types.float64, int(np.float64(value).view(np.int64))
+    return types.int64, operator.index(value)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Struct:
+    """A frozen record of arrays, numbers, callbacks and other records.
+
+    Kernels are compiled once for each combination of array dtypes and of `IntEnum` fields,
+    which are constants to them.
+    """
+
+    _numba_type_: Any
+    _address: int
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        field_types, words = zip(*map(_word, vars(self).values()), strict=True)
+        memory = np.array(words, np.int64)
+        numba_type = _struct_type(type(self), field_types)
+        vars(self).update(_numba_type_=numba_type, _memory=memory, _address=memory.ctypes.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied")
+
+
+class Callback:
+    """A kernel bound to its first argument, for `call`; the others are dtypes, `int` or `float`.
+
+    The caller is compiled once, whichever variant of the kernel stands behind the callback.
+    """
+
+    def __init__(self, function: Any, first: Struct, *others: Any) -> None:
+        scalars = {int: types.int64, float: types.float64}
+        arguments = tuple(scalars.get(kind) or _pointer_type(np.dtype(kind)) for kind in others)
+        compiled = _variant(function, (first._numba_type_, *arguments))
+        code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        self._first, self._memory = first, np.array([code, first._address], np.int64)
+        self._numba_type_, self._address = _CallbackType(arguments), self._memory.ctypes.data
+
+
+def launch(function: Any, *arguments: Any) -> Any:
+    """Run a kernel that takes pointers, on arrays."""
+    signature, words = zip(*map(_word, arguments), strict=True)
+    passed = (w if isinstance(a, np.ndarray) else a for a, w in zip(arguments, words, strict=True))
+    return _variant(function, signature).entry_point(*passed)
+
+
+def _variant(function: Any, signature: tuple[Any, ...]) -> Any:
+    if signature not in function.overloads:
+        function.compile(signature)
+    return function.overloads[signature]
+
+
+def _read(builder: Any, record: Any, position: int, kind: Any) -> Any:
+    word = builder.gep(builder.bitcast(record, _WORD.as_pointer()), [_WORD(position)])
+    value = builder.load(builder.bitcast(word, kind.as_pointer()))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _StructType
+
+    def generic_resolve(self, record: Any, name: str) -> Any:
+        return types.unliteral(record.fields[name]) if name in record.fields else None
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, record: Any, value: Any, name: str) -> Any:
+    field = record.fields[name]
+    if isinstance(field, types.Literal):
+        return _WORD(field.literal_value)
+    return _read(builder, value, list(record.fields).index(name), context.get_value_type(field))
+
+
+@unbox(_StructType)
+def _unbox(_: Any, record: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(record, "_address")
+    value = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(value)
+
+
+@unbox(_PointerType)
+def _unbox_pointer(kind: Any, address: Any, c: Any) -> Any:
+    return NativeValue(
+        c.builder.bitcast(c.pyapi.long_as_voidptr(address), c.context.get_value_type(kind))
+    )
+
+
+@type_callable(operator.add)
+def _type_offset(_: Any) -> Any:
+    return lambda start, offset: start if isinstance(start, _PointerType) else None
+
+
+@lower_builtin(operator.add, _PointerType, types.Integer)
+def _offset(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(args[0], [context.cast(builder, args[1], signature.args[1], types.int64)])
+
+
+@intrinsic
+def view(_: Any, start: Any, dtype: Any) -> Any:
+    """The same memory as another dtype."""
+    kind = _PointerType(dtype.instance_type)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(kind))
+
+    return kind(start, dtype), lower
+
+
+@intrinsic
+def call(_: Any, callback: Any, arguments: Any) -> Any:
+    """Run a callback on a tuple of arguments."""
+    kinds = (types.voidptr, *callback.arguments)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        function = context.call_conv.get_function_type(types.none, kinds)
+        code = _read(builder, args[0], 0, function.as_pointer())
+        first = _read(builder, args[0], 1, cgutils.voidptr_t)
+        others = cgutils.unpack_tuple(builder, args[1])
+        context.call_conv.call_function(builder, code, types.none, kinds, [first, *others])
+
+    return types.none(callback, types.Tuple(callback.arguments)), lower
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, followed by room for a vector load to run over."""
+    length = size * np.dtype(dtype).itemsize
+    raw = np.zeros(length + 1024, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:length].view(dtype)

@@ -1,0 +1,76 @@
+"""One small pool of threads for kernels that run without the GIL."""
+
+import contextlib
+import numbers
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+Task = TypeVar("Task")
+_pool: ThreadPoolExecutor
+
+
+def _renew_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), "nearkin")
+
+
+_renew_pool()
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_renew_pool)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """`None` is every core that CPU affinity and OMP_NUM_THREADS allow; -2 is all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit):
+        cores = min(cores, int(limit))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def share(tasks: Sequence[Task], threads: int, work: Callable[[Iterator[Task]], None]) -> None:
+    """Call `work` once on each thread, the caller's included, with one iterator over the tasks.
+
+    An error or Ctrl-C in any thread ends the others after their current task.
+    """
+    remaining = iter(list(tasks))
+
+    def run() -> None:
+        try:
+            work(remaining)
+        finally:
+            for _ in remaining:
+                pass
+
+    helpers: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
+            helpers.extend(_pool.submit(run) for _ in range(min(threads, len(tasks)) - 1))
+        run()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        if started:
+            wait(started)
+    for helper in started:
+        helper.result()
+
+
+def slices(count: int, size: int) -> list[slice]:
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def for_each(tasks: Sequence[Task], threads: int, action: Callable[[Task], object]) -> None:
+    def work(mine: Iterator[Task]) -> None:
+        for task in mine:
+            action(task)
+
+    share(tasks, threads, work)

@@ -1,0 +1,53 @@
+"""Every engine in every variant, built whether or not the planner would choose it."""
+
+import dataclasses
+
+import numpy as np
+
+from nearkin.search.brute import BruteEngine
+from nearkin.search.cells import CellEngine
+from nearkin.search.engine import Material
+from nearkin.search.kernels.frames import Norm
+from nearkin.search.metrics import find_metric
+from nearkin.search.partition import frame_of
+from nearkin.search.repeats import distinct_rows
+from nearkin.search.searcher import Searcher
+from nearkin.search.sketch import Spectrum
+from nearkin.search.space import Space
+from nearkin.search.tree import TreeEngine
+
+METRICS = [
+    ("euclidean", None),
+    ("manhattan", None),
+    ("chebyshev", None),
+    ("cosine", None),
+    ("minkowski", 0.5),
+    ("minkowski", 1.5),
+    ("minkowski", 3),
+    ("minkowski", 100),
+]
+
+
+def searchers(X, metric, p=None, threads=2):
+    space = Space(X, find_metric(metric, p), copy=True, threads=threads)
+    rows, next_copy = distinct_rows(space.rows, threads)
+    frame = frame_of(space.points, rows)
+    material = Material(space.points, rows, frame, space.norm, space.metric.tight, threads)
+    engines = {
+        "brute": BruteEngine(rows, space.columns),
+        "tree": TreeEngine(material),
+        "float64 tree": TreeEngine(material, np.float64),
+        "cells": CellEngine(material),
+        "small cells": CellEngine(material, size=100),
+    }
+    if space.norm is Norm.SQUARES:
+        engines["fine cells"] = CellEngine(material, fine=True, size=500)
+    if space.norm is Norm.SQUARES and space.columns >= 16 and len(rows) >= 200:
+        sketch = Spectrum(space.points, rows, frame, 8, threads).sketch(8)
+        points = sketch.map_rows(space.points, threads)
+        frame = frame_of(points, rows)
+        sketched = dataclasses.replace(
+            material, points=points, frame=frame, tight=False, sketch=sketch
+        )
+        engines |= {"sketched tree": TreeEngine(sketched), "sketched cells": CellEngine(sketched)}
+    return {name: Searcher(space, engine, next_copy, 1e6) for name, engine in engines.items()}
