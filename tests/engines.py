@@ -1,6 +1,5 @@
 """Every engine in every variant, built whether or not the planner would choose it."""
 
-import dataclasses
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from nearkin.search.metrics import find_metric
 from nearkin.search.partition import frame_of
 from nearkin.search.repeats import distinct_rows
 from nearkin.search.searcher import Searcher
-from nearkin.search.sketch import Spectrum
+from nearkin.search.sketch import Sketch, Spectrum
 from nearkin.search.space import Space
 from nearkin.search.tree import TreeEngine
 
@@ -43,11 +42,7 @@ def searchers(X, metric, p=None, threads=2):
     if space.norm is Norm.SQUARES:
         engines["fine cells"] = CellEngine(material, fine=True, size=500)
     if space.norm is Norm.SQUARES and space.columns >= 16 and len(rows) >= 200:
-        sketch = Spectrum(space.points, rows, frame, 8, threads).sketch(8)
-        points = sketch.map_rows(space.points, threads)
-        frame = frame_of(points, rows)
-        sketched = dataclasses.replace(
-            material, points=points, frame=frame, tight=False, sketch=sketch
-        )
+        basis = Spectrum(space.points, rows, frame, 8, threads).basis
+        sketched = material.through(Sketch(space.points, frame, basis, threads))
         engines |= {"sketched tree": TreeEngine(sketched), "sketched cells": CellEngine(sketched)}
     return {name: Searcher(space, engine, next_copy, 1e6) for name, engine in engines.items()}

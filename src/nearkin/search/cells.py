@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,14 +16,15 @@ from nearkin.search.kernels.codes import (
     MARGIN,
     STAGE,
     Cells,
-    Coder,
     Packer,
-    encode,
+    encoder,
     pack,
 )
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
+from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.pending import Pending, settle
+from nearkin.search.kernels.screen import code_query, raise_bounds
 from nearkin.search.kernels.structs import Callback, aligned, launch
 from nearkin.search.kernels.tiles import (
     BLOCK,
@@ -41,7 +41,7 @@ from nearkin.search.threads import share, slices
 
 _CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
 _TRIPLES = 8
-_CELL = 4096
+_CELL = int(__import__("os").environ.get("CELL",4096))
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -89,10 +89,13 @@ class CellEngine(Engine):
         sizes, width = np.diff(edges), frame.width
         ends = np.cumsum(-(-sizes // GROUP) * GROUP)
         firsts, positions = np.append(0, ends[:-1]), int(ends[-1])
+        words = -(-points.columns * (1 + fine) // coding.word_bytes)
         self._cells = cells = Cells(
             width,
             frame.scale,
             dotted=norm is Norm.SQUARES,
+            word_bytes=coding.word_bytes,
+            words=words,
             centres=aligned(len(sizes) * width, np.float64).reshape(-1, width),
             boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
             grids=np.ones(len(sizes)),
@@ -103,8 +106,6 @@ class CellEngine(Engine):
             errors=aligned(positions, np.float32),
             biases=aligned(positions, np.float32),
         )
-        code_bytes = 2 if coding is Coding.FINE else 1
-        words = -(-points.columns * code_bytes // coding.word_bytes)
         span = min(words, SPAN) if coding.paired else words
         spans = -(-words // span)
         self._tiles = tiles = Tiles(
@@ -115,11 +116,8 @@ class CellEngine(Engine):
             words=words,
             span=span,
             spans=spans,
-            query_bytes=width * code_bytes,
         )
-        widen = 1 + rounding(width)
-        coder = Coder(coding, width, 46000 - math.sqrt(width), widen, 2.0**-6 + width * 2.0**-14)
-        self._encode = Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
+        self._encode = encoder(coding, width)
         self._score = Callback(score_rows, tiles, int, int, np.uint8, np.int32)
         fetch = Callback(gather, points, np.int32, int, np.float64, float, np.float32)
 
@@ -131,8 +129,6 @@ class CellEngine(Engine):
                 self._encode,
                 tiles.codes,
                 tiles.rows,
-                coding.word_bytes,
-                words,
                 staged,
                 codes,
                 np.empty(FACTS),
@@ -156,7 +152,7 @@ class CellEngine(Engine):
         )
 
     def cost(self, work: float) -> float:
-        return costs.cells(work, self._tiles.query_bytes, len(self._cells.sizes))
+        return costs.cells(work, self._cells.words * self._cells.word_bytes, len(self._cells.sizes))
 
     def thinned(self, rows: np.ndarray) -> Engine:
         return CellEngine(
@@ -165,20 +161,24 @@ class CellEngine(Engine):
 
     def worker(self, found: Collector) -> Worker:
         assert self.partition
-        cells, tiles, slots = self._cells, self._tiles, len(found.held)
-        capacity = 6 * BLOCK + 4 * found.k + 16
+        cells, slots = self._cells, len(found.held)
+        row_bytes, room = cells.words * cells.word_bytes, 2 * BLOCK + 6 * found.k
+        capacity = room + BLOCK + 2 * STRIDE
         pending = Pending(
             found,
             verifier(found),
             scale=cells.scale * (1 + MARGIN),
+            room=room,
             capacity=capacity,
             lowers=np.empty(slots * capacity, np.float32),
             rows=np.empty(slots * capacity, np.int32),
             held=np.empty(slots, np.int64),
             reaches=np.empty(slots),
-            promises=np.empty(slots),
+            shortfalls=np.empty(slots),
+            due=np.empty(slots, np.int64),
             chosen=np.empty(capacity, np.int32),
         )
+        screen = self.sketch and self.sketch.screen(found, cells.scale)
         scan = Scan(
             self._material.norm,
             cells,
@@ -188,16 +188,19 @@ class CellEngine(Engine):
             encode=self._encode,
             score=self._score,
             settle=Callback(settle, pending, int, int),
+            screened=screen is not None,
+            code_query=Callback(code_query, screen, int),
+            raise_bounds=Callback(raise_bounds, screen, int, np.float32, np.int32, int),
             pending=pending,
             offset=QUERY_OFFSET if cells.dotted else GRID_OFFSET,
-            query_bytes=tiles.query_bytes,
-            block=int(np.clip(2**17 // tiles.query_bytes // GROUP * GROUP, GROUP, BLOCK)),
+            block=int(np.clip(2**17 // row_bytes // GROUP * GROUP, GROUP, BLOCK)),
             widen=1 + rounding(cells.width),
             point=aligned(cells.width, np.float32),
+            one_code=aligned(2 * cells.width, np.uint8),
             scores=aligned(QUERIES * BLOCK, np.int32),
             homes=np.empty(slots, np.int64),
             slots=np.empty(slots, np.int64),
-            codes=aligned((slots + QUERIES) * tiles.query_bytes, np.uint8),
+            codes=aligned((slots + QUERIES) * row_bytes, np.uint8),
             facts=np.empty(slots * FACTS),
         )
         return functools.partial(search_cells, scan)

@@ -19,6 +19,10 @@ def verify(rows: float, columns: int) -> float:
     return rows * (20 + 0.45 * columns)
 
 
+def screen(rows: float, columns: int) -> float:
+    return rows * (25 + columns / 16)
+
+
 def tree(nodes: float, columns: int) -> float:
     return 400 + nodes * (25 + 2 * columns)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import Frame, Norm, Points
-from nearkin.search.partition import Partition
+from nearkin.search.partition import Partition, frame_of
 from nearkin.search.sketch import Sketch
 
 # Answers the queries from one place to another in a batch's order, from one of so many parts of
@@ -25,6 +25,10 @@ class Material:
     tight: bool  # whether the norm orders the points as the metric orders the rows
     threads: int
     sketch: Sketch | None = None  # that made the points
+
+    def through(self, sketch: Sketch) -> "Material":
+        frame = frame_of(sketch.points, self.rows)
+        return Material(sketch.points, self.rows, frame, self.norm, False, self.threads, sketch)
 
 
 class Engine(abc.ABC):

@@ -1,6 +1,7 @@
 """Choose and build an engine. Work is counted, never timed, so that a plan repeats."""
 
 import dataclasses
+import os
 import threading
 
 import numpy as np
@@ -13,7 +14,7 @@ from nearkin.search.kernels.frames import MOST_COLUMNS, Norm
 from nearkin.search.partition import frame_of, sample_of
 from nearkin.search.repeats import NO_COPIES, distinct_rows
 from nearkin.search.searcher import Searcher
-from nearkin.search.sketch import Spectrum
+from nearkin.search.sketch import Sketch, Spectrum, effective_columns
 from nearkin.search.space import Space
 from nearkin.search.tree import TreeEngine
 
@@ -182,36 +183,23 @@ class Planner:
 
     def _sketched(self, material: Material, count: int) -> _Trial | None:
         rows, columns = len(material.rows), material.points.columns
-        widths = [width for width in _SKETCH_WIDTHS if 3 * width <= columns]
-        spectrum = Spectrum(
-            material.points, material.rows, material.frame, widths[-1], self._threads
-        )
+        points, frame = material.points, material.frame
+        effective = effective_columns(points, material.rows, frame)
+        print("eff",effective) if os.environ.get("DBG") else 0
+        if effective > columns / 5:
+            return None
+        widths = [width for width in _SKETCH_WIDTHS if 4 * width <= columns and width <= max(32, 16 * effective)]
+        spectrum = Spectrum(points, material.rows, frame, widths[-1], self._threads)
         estimates = {
-            width: costs.cells(rows, width, 0)
-            + costs.verify(_PILOT_K * passing, columns)
+            width: costs.cells(rows / 2, width, 0)
+            + costs.screen(2 * _PILOT_K * passing, columns)
             + costs.projection(rows, columns, width) / count
             for width, passing in zip(widths, spectrum.survivors(widths), strict=True)
         }
+        print({k:int(v) for k,v in estimates.items()}, np.round(spectrum.survivors(widths))) if os.environ.get("DBG") else 0
         width, plain = min(estimates, key=estimates.__getitem__), costs.cells(rows, columns, 0)
-        if estimates[width] > 0.7 * plain:
+        width = int(os.environ.get("W", width))
+        if min(estimates.values()) > 0.7 * plain:
             return None
-        best = None
-        while width <= widths[-1]:  # a sample flatters a sketch, so the pilots have the last word
-            sketch = spectrum.sketch(width)
-            points = sketch.map_rows(material.points, self._threads)
-            trial = self._cheapest(
-                dataclasses.replace(
-                    material,
-                    points=points,
-                    frame=frame_of(points, material.rows),
-                    tight=False,
-                    sketch=sketch,
-                )
-            )
-            best = trial if not best or trial.cost < best.cost else best
-            if trial.verifying < 3 * trial.filtering or trial.verifying * count < costs.build(
-                rows, columns
-            ):
-                break
-            width *= 2
-        return best if best and best.cost < plain else None
+        best = self._cheapest(material.through(Sketch(points, frame, spectrum.basis[:width], self._threads)))
+        return best if best.cost < plain else None

@@ -4,9 +4,13 @@ import math
 
 import numpy as np
 
+from nearkin.search.kernels.codes import encoder
+from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import FLOOR, Frame, Points, rounding
-from nearkin.search.kernels.products import PANEL, ROWS, multiply
+from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise
+from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
+from nearkin.search.kernels.tiles import Coding
 from nearkin.search.partition import framed, sample_of
 from nearkin.search.space import PIECE, points_of
 from nearkin.search.threads import for_each, slices
@@ -44,77 +48,85 @@ def _product(left: np.ndarray, right: np.ndarray, threads: int) -> np.ndarray:
     return out
 
 
+def _squares(table: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", table, table)
+
+
 class Sketch:
-    def __init__(self, frame: Frame, columns: int, basis: np.ndarray) -> None:
-        self.width = basis.shape[1]
-        self._frame, self._columns, self._panels = frame, columns, _panels(basis)
-        exact = basis.astype(np.float64)
-        growth = math.sqrt(abs(np.einsum("ji,jk->ik", exact, exact)).sum(axis=0).max()) * (
-            1 + 2.0**-30
-        )
+    """The sketches of all points, and their full-length codes for a second look."""
+
+    def __init__(self, points: Points, frame: Frame, basis: np.ndarray, threads: int) -> None:
+        """`basis` has a row for each coordinate. Its rows need only be roughly orthonormal."""
+        self.width, self._frame, self._panels = len(basis), frame, _panels(basis.T)
+        overlaps = abs(_product(basis, basis.T, threads)).sum(axis=0, dtype=np.float64).max()
+        growth = math.sqrt(max(1, overlaps) * (1 + 2 * self.width * rounding(frame.width)))
         self._error = growth * (1 + math.sqrt(self.width)) * rounding(frame.width)
         self.stretch = frame.scale * (growth + self._error)
 
-    def map_rows(self, points: Points, threads: int) -> Points:
-        every = np.arange(len(points.values), dtype=np.int32)
-        out = np.empty((len(every), self.width), np.float32)
+        every, width = np.arange(len(points.values), dtype=np.int32), -(-frame.width // LINE) * LINE
+        sketches = np.empty((len(every), self.width), np.float32)
+        self._coded = RowCodes(frame, points.columns, width, aligned(len(every) * width, np.int8), np.empty((len(every), 4)))
+        encode = encoder(Coding.BYTES, frame.width)
 
         def fill(some: slice) -> None:
-            out[some] = _times_panels(framed(points, every[some], self._frame), self._panels)[
-                :, : self.width
-            ]
+            local = framed(points, every[some], frame)
+            sketches[some] = _times_panels(local, self._panels)[:, : self.width]
+            launch(code_rows, self._coded, encode, local, some.start, some.stop)
 
-        for_each(
-            slices(len(every), ROWS * (1 + 2 * PIECE // (ROWS * self._columns))), threads, fill
-        )
-        return points_of(out)
+        for_each(slices(len(every), ROWS * (1 + 2 * PIECE // (ROWS * frame.width))), threads, fill)
+        self.points = points_of(sketches)
 
     def map_queries(self, queries: np.ndarray, points: np.ndarray, slacks: np.ndarray) -> None:
         every = np.arange(len(queries), dtype=np.int32)
-        local = framed(points_of(queries, self._columns), every, self._frame)
+        local = framed(points_of(queries, self._coded.columns), every, self._frame)
         points[:] = _times_panels(local, self._panels)[:, : self.width]
-        slacks[:] = 2.5 * self._error * np.sqrt(np.einsum("ij,ij->i", local, local)) + FLOOR
+        slacks[:] = 2.5 * self._error * np.sqrt(_squares(local)) + FLOOR
+
+    def screen(self, found: Collector, scale: float) -> Screen:
+        slots, width = len(found.held), self._coded.width
+        encode, point = encoder(Coding.BYTES, self._frame.width), aligned(width, np.float32)
+        return Screen(self._coded, found, encode, scale, point, aligned(slots * width, np.uint8), np.empty(4 * slots))
+
+
+def _centred_sample(points: Points, rows: np.ndarray, frame: Frame, size: int) -> np.ndarray:
+    sample = framed(points, sample_of(rows, size), frame)
+    sample -= np.sort(sample[:: 1 + len(sample) // 64], axis=0)[16:-16].mean(axis=0)
+    return sample
+
+
+def _tamed(sample: np.ndarray) -> np.ndarray:
+    """Rows no longer than a typical one, so that outliers do not choose the directions."""
+    lengths = np.sqrt(_squares(sample))
+    return sample / np.maximum(lengths, np.median(lengths) + 2.0**-40)[:, None]
+
+
+def effective_columns(points: Points, rows: np.ndarray, frame: Frame) -> float:
+    """How many independent columns of equal spread would leave rows as unlike as these are."""
+    sample = _tamed(_centred_sample(points, rows, frame, 4 * _PROBES))
+    overlaps = _product(sample[:_PROBES], sample[_PROBES:].T, 1)
+    return float(_squares(sample).mean() ** 2 / max((overlaps**2).mean(), 2.0**-100))
 
 
 class Spectrum:
     """The principal directions of a sample, and how well the first few would filter it."""
 
-    def __init__(
-        self, points: Points, rows: np.ndarray, frame: Frame, most: int, threads: int
-    ) -> None:
-        self._frame, self._columns = frame, points.columns
-        sample = framed(points, sample_of(rows, 2 * _SAMPLE), frame)
-        sample -= np.sort(sample[:: 1 + len(sample) // 64], axis=0)[16:-16].mean(axis=0)
-        # Each row counts for no more than a typical one, so that outliers do not choose the basis.
-        lengths = np.sqrt(np.einsum("ij,ij->i", sample[::2], sample[::2]))
-        taught = sample[::2] / np.maximum(lengths, np.median(lengths) + 2.0**-40)[:, None]
-        start = np.linalg.qr(
-            _product(taught.T, _product(taught, taught[:most].T, threads), threads)
-        )[0]
-        seen = _product(taught, start, threads)
-        turn = np.linalg.eigh(_product(seen.T, seen, threads))[1][:, ::-1]
-        self._basis = _product(start, turn, threads)
-        self._held_out = sample[1::2]
-        self._coordinates = _product(self._held_out, self._basis, threads)
-        self._threads = threads
-
-    def _squared_distances(self, table: np.ndarray) -> np.ndarray:
-        probes = slice(0, None, 1 + len(table) // _PROBES)
-        squares = np.einsum("ij,ij->i", table, table)
-        return (
-            squares[:, None] + squares[probes] - 2 * _product(table, table[probes].T, self._threads)
-        )
+    def __init__(self, points: Points, rows: np.ndarray, frame: Frame, most: int, threads: int) -> None:
+        sample = _centred_sample(points, rows, frame, 2 * _SAMPLE)
+        taught, self._held_out = _tamed(sample[::2]), sample[1::2]
+        self.basis = taught[:: len(taught) // most][:most]
+        for _ in range(2):  # orthogonal iteration, which also puts the directions in order
+            self.basis = _product(_product(taught, self.basis.T, threads).T, taught, threads)
+            launch(orthonormalise, self.basis, most, frame.width)
+        self._coordinates = _product(self._held_out, self.basis.T, threads)
 
     def survivors(self, widths: list[int]) -> list[float]:
         """For each width, how many rows would pass the sketch for each one that is wanted."""
-        bounds = np.partition(self._squared_distances(self._held_out), _NEIGHBOURS, axis=0)[
-            _NEIGHBOURS
-        ]
-        passing = (
-            (self._squared_distances(self._coordinates[:, :width]) <= bounds).sum(axis=0)
-            for width in widths
-        )
+        bounds = np.partition(_probe(self._held_out), _NEIGHBOURS, axis=0)[_NEIGHBOURS]
+        passing = ((_probe(self._coordinates[:, :width]) <= bounds).sum(axis=0) for width in widths)
         return [max(1.0, (counts.mean() - 1) / _NEIGHBOURS) for counts in passing]
 
-    def sketch(self, width: int) -> Sketch:
-        return Sketch(self._frame, self._columns, self._basis[:, :width])
+
+def _probe(table: np.ndarray) -> np.ndarray:
+    """Rough squared distances from every row to a few of them."""
+    probes, squares = slice(0, None, 1 + len(table) // _PROBES), _squares(table)
+    return squares[:, None] + squares[probes] - 2 * _product(table, table[probes].T, 1)

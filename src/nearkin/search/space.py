@@ -57,7 +57,7 @@ class Space:
         """`stretch` is how much an engine's own map of the points can lengthen a distance."""
         curve = int(self.metric.curve)
         return Reference(
-            self._measure, curve, self._stretch * stretch, next_copy, len(next_copy) > 0
+            self._measure, self.rows.view(np.uint8), self.rows[0].nbytes, curve, self._stretch * stretch, next_copy, len(next_copy) > 0
         )
 
     def prepare(

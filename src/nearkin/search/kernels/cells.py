@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.codes import GROUP, MARGIN, Cells
-from nearkin.search.kernels.collector import begin, finish, reach
+from nearkin.search.kernels.codes import GROUP, MARGIN, Cells, interleave
+from nearkin.search.kernels.collector import begin, finish
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import FLOOR, Norm, add_term, localise
-from nearkin.search.kernels.pending import Pending
+from nearkin.search.kernels.pending import Pending, admit, clear
 from nearkin.search.kernels.splits import Router, descend
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.tiles import BLOCK, QUERIES
@@ -41,12 +41,15 @@ class Scan(Struct):
     encode: Callback
     score: Callback
     settle: Callback
+    screened: int
+    code_query: Callback
+    raise_bounds: Callback
     pending: Pending
     offset: int  # added to a query's codes
-    query_bytes: int
     block: int  # rows that stay in cache while each query meets them
     widen: float
     point: Pointer
+    one_code: Pointer
     scores: Pointer
     homes: Pointer  # by slot
     slots: Pointer  # by seat, from here on
@@ -79,8 +82,9 @@ def _enter(scan: Scan, cell: int, slot: int, seat: int) -> bool:
     if gap > (scan.pending.reaches[slot] + slack) * scan.widen:
         return False
     facts = scan.facts + FACTS * seat
-    codes = scan.codes + seat * scan.query_bytes
-    call(scan.encode, (point, cells.grids[cell], scan.offset, codes, facts))
+    call(scan.encode, (point, cells.grids[cell], scan.offset, scan.one_code, facts))
+    place = (seat - seat % QUERIES) * cells.words + seat % QUERIES
+    interleave(cells, scan.one_code, scan.codes + place * cells.word_bytes, QUERIES)
     facts[1] *= 1 - MARGIN
     facts[2] += slack
     facts[3] = gap / scan.widen if scan.norm == Norm.SUM else 0.0
@@ -103,7 +107,7 @@ def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> No
     else:
         gain, spread, ceiling = 1 - MARGIN, 1.0, room - facts[3]
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
-    held, least, start = pending.held[slot], math.inf, 0
+    held, start = pending.held[slot], 0
     while start < count:
         at = first + start
         products = convert(load(scores + start, GROUP), np.float32) * load(cells.steps + at, GROUP)
@@ -119,13 +123,14 @@ def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> No
                 )
             lower = maximum(coded + facts[3] - error - facts[2], 0.0)
             lowers[held], rows[held] = lower, cells.rows[at + lane]
-            held, least = held + 1, minimum(least, lower)
+            held += 1
         start += GROUP
-    pending.held[slot] = held
-    if least <= pending.promises[slot] or held > pending.capacity - 2 * BLOCK:
-        call(scan.settle, (slot, 0))
-        if pending.held[slot] > pending.capacity - 3 * BLOCK:
-            call(scan.settle, (slot, 1))
+    before = pending.held[slot]
+    if held > before:
+        if scan.screened:
+            call(scan.raise_bounds, (slot, lowers + before, rows + before, held - before))
+        if admit(pending, slot, held):
+            call(scan.settle, (slot, 0))
 
 
 @kernel
@@ -134,9 +139,9 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
     cells, pending, found, count = scan.cells, scan.pending, scan.pending.found, stop - first
     for slot in range(count):
         begin(found, slot, found.batch.order[first + slot])
-        pending.held[slot] = 0
-        pending.reaches[slot] = reach(found, slot, found.bounds[slot]) * pending.scale
-        pending.promises[slot] = pending.reaches[slot]
+        clear(pending, slot)
+        if scan.screened:
+            call(scan.code_query, (slot,))
         point, node = found.batch.points + found.queries[slot] * found.batch.point_width, 0
         while scan.router.cuts.children[node] != node:
             node = descend(scan.router, node, point, 1.0)
@@ -163,7 +168,7 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
             for seat in range(seated):
                 if seat % QUERIES == 0:
                     call(
-                        scan.score, (start, size, scan.codes + seat * scan.query_bytes, scan.scores)
+                        scan.score, (start, size, scan.codes + seat * cells.words * cells.word_bytes, scan.scores)
                     )
                 _sieve(scan, seat, start, size, scan.scores + seat % QUERIES * BLOCK)
             start += size

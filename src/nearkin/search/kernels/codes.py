@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES, LAYOUT
-from nearkin.search.kernels.frames import EDGE
+from nearkin.search.kernels.frames import EDGE, rounding
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
 from nearkin.search.kernels.tiles import SPAN, Coding
 from nearkin.search.kernels.vectors import (
@@ -96,12 +96,19 @@ def encode(
     facts[2] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
 
 
+def encoder(coding: Coding, width: int) -> Callback:
+    coder = Coder(coding, width, 46000 - math.sqrt(width), 1 + rounding(width), 2.0**-6 + width * 2.0**-14)
+    return Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
+
+
 class Cells(Struct):
     """Rows by cell, each coded in its cell's frame. A position is a place in that order."""
 
     width: int
     scale: float
     dotted: int
+    word_bytes: int
+    words: int  # in a row of codes
     centres: Pointer  # [cell, width]
     boxes: Pointer  # [cell, low or high, width]
     grids: Pointer  # by cell
@@ -113,6 +120,17 @@ class Cells(Struct):
     biases: Pointer  # at most the code's squared length less the squared error; NaN for filling
 
 
+@helper
+def interleave(cells: Cells, codes: Pointer, target: Pointer, stride: int) -> None:
+    """Copy a row of codes to every `stride`-th word."""
+    if cells.word_bytes == 4:
+        for word in range(cells.words):
+            view(target, np.int32)[word * stride] = view(codes, np.int32)[word]
+    else:
+        for word in range(cells.words):
+            view(target, np.int64)[word * stride] = view(codes, np.int64)[word]
+
+
 class Packer(Struct):
     """One thread's means to code cells."""
 
@@ -121,8 +139,6 @@ class Packer(Struct):
     encode: Callback
     tiles: Pointer
     tile_rows: int
-    word_bytes: int
-    words: int
     points: Pointer
     codes: Pointer
     facts: Pointer
@@ -152,10 +168,5 @@ def pack(packer: Packer, cell: int) -> None:
         bias = facts[1] * (1 - MARGIN) - np.float64(error) ** 2 * (1 + MARGIN)
         cells.biases[position] = bias if cells.dotted else 0
         lane = position & (packer.tile_rows - 1)
-        place, word = (position - lane) * packer.words + lane, 0
-        while word < packer.words:
-            if packer.word_bytes == 4:
-                view(packer.tiles, np.int32)[place] = view(packer.codes, np.int32)[word]
-            else:
-                view(packer.tiles, np.int64)[place] = view(packer.codes, np.int64)[word]
-            place, word = place + packer.tile_rows, word + 1
+        target = packer.tiles + ((position - lane) * cells.words + lane) * cells.word_bytes
+        interleave(cells, packer.codes, target, packer.tile_rows)

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.ordering import FEW, STRIDE, Sorter, sort_few, sort_many
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
-from nearkin.search.kernels.vectors import maximum, minimum
+from nearkin.search.kernels.vectors import maximum, minimum, prefetch
 
 NO_ROW = 2**31 - 1
 NEW = -(2**40)  # the `first_row` of queries that are not stored rows
@@ -28,6 +28,8 @@ class Curve(enum.IntEnum):
 
 class Reference(Struct):
     measure: Callback
+    row_bytes: Pointer  # the stored rows, to prefetch them
+    row_size: int
     curve: int
     stretch: float
     next_copy: Pointer  # the next higher row that is equal to each, or NO_ROW
@@ -148,20 +150,40 @@ def finish(found: Collector, slot: int) -> bool:
     if found.held[slot] > found.in_order[slot]:
         _trim(found, slot)
     source, target, held = slot * found.capacity, found.queries[slot] * found.k, found.held[slot]
+    distance = 0.0
     for i in range(found.k):
-        found.batch.distances[target + i] = found.distances[source + i] if i < held else math.inf
+        distance = found.distances[source + i] if i < held else math.inf
+        found.batch.distances[target + i] = distance
         found.batch.indices[target + i] = found.rows[source + i] if i < held else NO_ROW
     query, zero = found.batch.queries + found.queries[slot] * found.batch.query_width, 0.0
     for column in range(found.batch.unchecked):
         zero += query[column] * 0
-    return zero != 0 or found.batch.distances[target + found.k - 1] == math.inf
+    return zero != 0 or distance == math.inf
+
+
+@helper
+def expect_query(batch: Batch, query: int, k: int) -> None:
+    """Queries are taken out of order, so their memory is seldom in cache unless asked for."""
+    prefetch(batch.points + query * batch.point_width)
+    prefetch(batch.points + ((query + 1) * batch.point_width - 1))
+    prefetch(batch.queries + query * batch.query_width)
+    prefetch(batch.hints + query)
+    prefetch(batch.slacks + query)
+    for place in range(0, minimum(k, 32) + 7, 8):
+        prefetch(batch.distances + (query * k + place))
+        prefetch(batch.indices + (query * k + place))
+
+
+@helper
+def expect_row(found: Collector, row: int) -> None:
+    prefetch(found.reference.row_bytes + row * found.reference.row_size)
 
 
 def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
     k = batch.distances.shape[1]
     capacity = k + k // 4 + AT_ONCE + 2 * STRIDE + 1
     sorter = Sorter(
-        np.empty(capacity), np.empty(capacity, np.int32), np.empty(2 * capacity + 2, np.int64)
+        np.empty(capacity), np.empty(capacity, np.int64), np.empty(2 * capacity + 2, np.int64)
     )
     # One block, with a gap at each end, so that no other thread writes to these cache lines.
     state = np.zeros(5 * slots + 18, np.int64)
@@ -172,15 +194,15 @@ def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
         k,
         capacity,
         distances=np.empty(slots * capacity),
-        rows=np.empty(slots * capacity, np.int32),
+        rows=np.empty(slots * capacity, np.int64),
         queries=queries,
         held=held,
         in_order=in_order,
         bounds=bounds.view(np.float64),
         last_rows=last_rows,
         measured=np.empty(AT_ONCE),
-        sort_few=Callback(sort_few, sorter, np.float64, np.int32, int),
-        sort_many=Callback(sort_many, sorter, np.float64, np.int32, int),
+        sort_few=Callback(sort_few, sorter, np.float64, np.int64, int),
+        sort_many=Callback(sort_many, sorter, np.float64, np.int64, int),
         tally=state[8:10],
     )
 

@@ -28,6 +28,7 @@ from nearkin.search.kernels.vectors import (
 _LANES = 8  # part of the order of summation, so the same on every CPU
 _TINY = 2.0**-900  # a smaller sum may have lost terms to underflow
 _RESCALE = 2.0**600
+_SMALL_ANGLE = 2.0**-5  # up to here, the terms left out of a series are under 2 ** -58 of it
 
 
 class Formula(enum.IntEnum):
@@ -119,14 +120,32 @@ def _cosine(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _sum_terms(table, row, query, 1.0) / 2
 
 
+@helper
+def _sine(angle: float) -> float:
+    """Neighbours are near, and there a few terms of the series are as good as the library."""
+    if abs(angle) > _SMALL_ANGLE:
+        return math.sin(angle)
+    square = angle * angle
+    return angle + angle * square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040)))
+
+
+@helper
+def _arcsine(sine: float) -> float:
+    if sine > _SMALL_ANGLE:
+        return math.asin(minimum(sine, 1.0))
+    square = sine * sine
+    tail = 15 / 336 + square * (105 / 3456 + square * (945 / 42240))
+    return sine + sine * square * (1 / 6 + square * (3 / 40 + square * tail))
+
+
 def _haversine(table: Table, row: int, query: Pointer, bound: float) -> float:
     """The query is a latitude and a longitude, followed by the cosine of the first."""
-    north = math.sin((table.rows[2 * row] - query[0]) / 2)
-    east = math.sin((table.rows[2 * row + 1] - query[1]) / 2)
-    unit = _RESCALE if abs(north) + abs(east) < 2.0**-400 else 1.0
+    north = _sine((table.rows[2 * row] - query[0]) / 2)
+    east = _sine((table.rows[2 * row + 1] - query[1]) / 2)
+    unit, back = (_RESCALE, 1 / _RESCALE) if abs(north) + abs(east) < 2.0**-400 else (1.0, 1.0)
     north, east = north * unit, east * unit
     squares = north * north + table.factors[row] * query[2] * (east * east)
-    return 2 * math.asin(minimum(math.sqrt(maximum(squares, 0.0)) / unit, 1.0))
+    return 2 * _arcsine(math.sqrt(maximum(squares, 0.0)) * back)
 
 
 _distance = by_constant(

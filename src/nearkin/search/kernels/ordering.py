@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nearkin.search.kernels.compiler import helper, kernel
+from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.structs import Pointer, Struct
 from nearkin.search.kernels.vectors import (
     bits,
@@ -16,10 +17,12 @@ from nearkin.search.kernels.vectors import (
     smallest,
     splat,
     store,
+    where,
 )
 
 STRIDE = 16  # every list here has this much room after its end
-FEW = 48
+FEW = 32
+_DOUBLES = LANES // 2
 
 
 class Sorter(Struct):
@@ -37,15 +40,14 @@ def _copy_back(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) ->
 @kernel
 def sort_few(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) -> None:
     """A pair's place is the number of pairs that come before it."""
-    store(distances + count, splat(math.nan, STRIDE))
+    for start in range(0, count, _DOUBLES):
+        own, own_rows = load(distances + start, _DOUBLES), load(rows + start, _DOUBLES)
+        ranks = splat(0, _DOUBLES)
+        for i in range(count):
+            ranks = where((own > distances[i]) | ((own == distances[i]) & (own_rows > rows[i])), ranks + 1, ranks)
+        store(sorter.buckets + start, ranks)
     for i in range(count):
-        rank = start = 0
-        while start < count:
-            others = load(distances + start, STRIDE)
-            tied = (others == distances[i]) & (load(rows + start, STRIDE) < rows[i])
-            rank += count_bits(bits((others < distances[i]) | tied))
-            start += STRIDE
-        sorter.distances[rank], sorter.rows[rank] = distances[i], rows[i]
+        sorter.distances[sorter.buckets[i]], sorter.rows[sorter.buckets[i]] = distances[i], rows[i]
     _copy_back(sorter, distances, rows, count)
 
 

@@ -7,42 +7,69 @@ the nearest are verified at once; most others are out of reach by the end.
 import math
 
 from nearkin.search.kernels.collector import AT_ONCE, Collector, reach
-from nearkin.search.kernels.compiler import kernel
+from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.ordering import rough_kth
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
+from nearkin.search.kernels.vectors import maximum, minimum
 
 
 class Pending(Struct):
     found: Collector
     verify: Callback
     scale: float  # from a reach to the units of the lower bounds, rounding included
+    room: int  # a list that is longer is settled
     capacity: int  # of one list
     lowers: Pointer
     rows: Pointer
     held: Pointer  # by slot, from here on
     reaches: Pointer
-    promises: Pointer  # a row whose lower bound is under this is likely to be within reach
+    shortfalls: Pointer  # how far lower bounds have been under the truth
+    due: Pointer  # how many more promising rows it takes to settle the list
     chosen: Pointer
+
+
+@helper
+def clear(pending: Pending, slot: int) -> None:
+    found = pending.found
+    pending.held[slot], pending.shortfalls[slot] = 0, 0
+    pending.reaches[slot] = reach(found, slot, found.bounds[slot]) * pending.scale
+    pending.due[slot] = found.k if found.bounds[slot] == math.inf else 4 * found.k
+
+
+@helper
+def _promise(pending: Pending, slot: int) -> float:
+    """A row whose lower bound is under this is likely to be within reach."""
+    return maximum(pending.reaches[slot] - pending.shortfalls[slot], pending.reaches[slot] / 2)
+
+
+@helper
+def admit(pending: Pending, slot: int, stop: int) -> bool:
+    """Take in the rows written after a list's end, and say whether it is time to settle it."""
+    lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
+    held, due, promise = pending.held[slot], pending.due[slot], _promise(pending, slot)
+    within = pending.reaches[slot]
+    for i in range(held, stop):
+        lower = lowers[i]
+        lowers[held], rows[held] = lower, rows[i]
+        held, due = held + (lower <= within), due - (lower <= promise)
+    pending.held[slot], pending.due[slot] = held, due
+    return due <= 0 or held > pending.room
 
 
 @kernel
 def settle(pending: Pending, slot: int, wholly: int) -> None:
     """Verify the promising rows of a list, or all those in reach, and drop those out of reach."""
-    found, chosen = pending.found, pending.chosen
+    found, chosen, k = pending.found, pending.chosen, pending.found.k
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
-    held, within, promise = pending.held[slot], pending.reaches[slot], pending.promises[slot]
-    promising = 0
+    held, promise, promising = pending.held[slot], _promise(pending, slot), 0
     for i in range(held):
         promising += lowers[i] <= promise
-    ratio = promise / within if within < math.inf else 1.0
-    narrowed = promising > 2 * found.k + 4  # then the best few will rule out most of the others
-    if narrowed:
-        promise = rough_kth(lowers, held, found.k + (found.batch.first_row >= 0))
-    elif wholly and promising == 0:
-        promise = within
-    while True:
-        kept = count = 0
-        lowest = 0.0
+    # The best few go first, and will rule out most of the others.
+    if promising > k + (k >> 2) + 2 or held > pending.room:
+        promise = rough_kth(lowers, held, k + 1)
+    while held:
+        within, kept, count, lowest = pending.reaches[slot], 0, 0, 0.0
+        promise = minimum(promise, within)
         for i in range(held):
             lower, row = lowers[i], rows[i]
             lowers[kept], rows[kept], chosen[count] = lower, row, row
@@ -50,15 +77,15 @@ def settle(pending: Pending, slot: int, wholly: int) -> None:
             count += lower <= promise
             lowest = lower if lower <= promise else lowest
         held = kept
-        call(pending.verify, (slot, chosen, count))
         if count:
-            true = reach(found, slot, found.measured[(count - 1) % AT_ONCE]) * pending.scale
-            if true < math.inf:
-                ratio = lowest / true if within == math.inf else 0.75 * ratio + 0.25 * lowest / true
-        within = reach(found, slot, found.bounds[slot]) * pending.scale
-        promise = within if wholly or within == math.inf else within * ratio
-        if not (held and (narrowed or wholly)):
+            call(pending.verify, (slot, chosen, count))
+            shortfall = reach(found, slot, found.measured[(count - 1) % AT_ONCE]) * pending.scale - lowest
+            if shortfall < math.inf:
+                weight = 1.0 if within == math.inf else 0.3
+                pending.shortfalls[slot] += weight * (shortfall - pending.shortfalls[slot])
+            pending.reaches[slot] = reach(found, slot, found.bounds[slot]) * pending.scale
+        if not wholly and 2 * held <= pending.room and within < math.inf:
             break
-        narrowed = False
-    pending.held[slot], pending.reaches[slot] = held, within
-    pending.promises[slot] = within if within == math.inf else within * ratio
+        # Unless all are wanted, one more pass only drops what is now out of reach.
+        promise = -1.0 if count and not wholly else math.inf
+    pending.held[slot], pending.due[slot] = held, 1 + (k >> 1)

@@ -103,12 +103,15 @@ class Callback:
     The caller is compiled once, whichever variant of the kernel stands behind the callback.
     """
 
-    def __init__(self, function: Any, first: Struct, *others: Any) -> None:
+    def __init__(self, function: Any, first: Struct | None, *others: Any) -> None:
+        """Without a `first` it only holds a place, and must not be called."""
         scalars = {int: types.int64, float: types.float64}
         arguments = tuple(scalars.get(kind) or _pointer_type(np.dtype(kind)) for kind in others)
-        compiled = _variant(function, (first._numba_type_, *arguments))
-        code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        self._first, self._memory = first, np.array([code, first._address], np.int64)
+        self._first, self._memory = first, np.zeros(2, np.int64)
+        if first:
+            compiled = _variant(function, (first._numba_type_, *arguments))
+            code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+            self._memory[:] = code, first._address
         self._numba_type_, self._address = _CallbackType(arguments), self._memory.ctypes.data
 
 
@@ -148,6 +151,7 @@ def _get_field(context: Any, builder: Any, record: Any, value: Any, name: str) -
     return _read(builder, value, list(record.fields).index(name), context.get_value_type(field))
 
 
+@unbox(_CallbackType)
 @unbox(_StructType)
 def _unbox(_: Any, record: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(record, "_address")

@@ -2,7 +2,8 @@
 
 Codes are grouped into words of 4 bytes (8 for `SUMS`). A tile holds the first word of each of
 its rows, then the second word of each, and so on, so a lane of a register belongs to one row
-and a query's word is repeated across the lanes. This file is all that knows of x86.
+and a query's word is repeated across the lanes. Queries are interleaved in the same way.
+This file is all that knows of x86.
 """
 
 import enum
@@ -17,6 +18,7 @@ from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.cpu import LAYOUT, X86_FORMS
 from nearkin.search.kernels.structs import Pointer, Struct
 from nearkin.search.kernels.vectors import (
+    I1,
     I8,
     I16,
     I32,
@@ -62,7 +64,6 @@ class Tiles(Struct):
     words: int  # in a row
     span: int  # words in a span
     spans: int  # in a row
-    query_bytes: int  # from one coded query to the next
 
 
 def _register(element: Any) -> Any:
@@ -169,23 +170,22 @@ def _registers(builder: Any, start: Any, position: Any, element: Any) -> list[An
 
 
 def _accumulate(builder: Any, coding: Coding, totals: list[Any], args: Any) -> list[Any]:
-    """Add `words` words to the totals of one query after another, `stride` bytes apart."""
-    codes, queries, stride, words = args
-    word = ir.IntType(8 * coding.word_bytes)
+    """Add some words to the totals of one query after another."""
+    codes, queries, words = args
+    word, count = ir.IntType(8 * coding.word_bytes), len(totals) // LAYOUT.tile_registers
     slots = [cgutils.alloca_once_value(builder, total) for total in totals]
     with cgutils.for_range(builder, words) as loop:
         rows = [builder.load(at, align=1) for at in _registers(builder, codes, loop.index, word)]
-        offset = builder.mul(loop.index, I64(coding.word_bytes))
-        for first in range(0, len(slots), len(rows)):
-            one = builder.load(_at(builder, queries, offset, word), align=1)
-            query = repeat(builder, one, rows[0].type.count)
-            for slot, register in zip(slots[first:], rows, strict=False):
-                builder.store(_STEPS[coding][1](builder, builder.load(slot), register, query), slot)
-            offset = builder.add(offset, stride)
+        these = _at(builder, queries, builder.mul(loop.index, I64(count * coding.word_bytes)), word)
+        for query in range(count):
+            one = builder.load(builder.gep(these, [I64(query)]), align=1)
+            repeated = repeat(builder, one, rows[0].type.count)
+            for slot, register in zip(slots[query * len(rows) :], rows, strict=False):
+                builder.store(_STEPS[coding][1](builder, builder.load(slot), register, repeated), slot)
     return [builder.load(slot) for slot in slots]
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def _score_span(_: Any, tiles: Any, span: Any, starts: Any, scores: Any, adds: Any) -> Any:
     """Score one span of one tile, into `scores[query * BLOCK + row]` or on top of it."""
     coding = Coding(tiles.fields["coding"].literal_value)
@@ -194,21 +194,35 @@ def _score_span(_: Any, tiles: Any, span: Any, starts: Any, scores: Any, adds: A
     def lower(_context: Any, builder: Any, _: Any, args: Any) -> None:
         totals = [_register(lane)(None)] * LAYOUT.tile_registers
         if coding is Coding.BYTES:
-            totals = [
-                builder.load(at, align=1) for at in _registers(builder, args[2], I64(0), lane)
-            ]
-        totals = _accumulate(
-            builder, coding, totals * QUERIES, cgutils.unpack_tuple(builder, args[1])
-        )
-        for position, total in enumerate(totals):
-            query, register = divmod(position, LAYOUT.tile_registers)
-            score = _scores(builder, coding, total)
-            address = _at(builder, args[3], query * BLOCK + register * score.type.count, score.type)
-            if adds.literal_value:
-                score = builder.add(score, builder.load(address, align=1))
-            builder.store(score, address, align=1)
+            totals = [builder.load(at, align=1) for at in _registers(builder, args[2], I64(0), lane)]
+        totals = _accumulate(builder, coding, totals * QUERIES, cgutils.unpack_tuple(builder, args[1]))
+
+        def write(adding: bool) -> None:
+            for position, total in enumerate(totals):
+                query, register = divmod(position, LAYOUT.tile_registers)
+                score = _scores(builder, coding, total)
+                at = _at(builder, args[3], query * BLOCK + register * score.type.count, score.type)
+                builder.store(builder.add(score, builder.load(at, align=1)) if adding else score, at, align=1)
+
+        with builder.if_else(args[4] if coding.paired else I1(0)) as branches:
+            for branch, adding in zip(branches, (True, False), strict=True):
+                with branch:
+                    write(adding)
 
     return types.none(tiles, span, starts, scores, adds), lower
+
+
+@intrinsic
+def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Add the products of a register of a row's BYTES codes and one of a query's to int32 sums."""
+
+    def lower(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if LAYOUT.quads:
+            return _byte_step(builder, *args)
+        pairs = _byte_step(builder, _register(I16)(None), *args[1:])
+        return builder.add(args[0], _scores(builder, Coding.BYTES, pairs))
+
+    return sums(sums, left, right), lower
 
 
 @intrinsic
@@ -226,7 +240,6 @@ def _store_start(_: Any, span: Any, starts: Any) -> Any:
 
 
 _WORD_ROW = LAYOUT.register_bytes * LAYOUT.tile_registers  # bytes in one word of a tile
-_PAIRED = not LAYOUT.quads
 
 
 @kernel
@@ -234,18 +247,14 @@ def score_rows(tiles: Tiles, first: int, count: int, queries: Pointer, scores: P
     """Score QUERIES coded queries against `count` rows, at most BLOCK, from position `first`."""
     codes = tiles.codes + first // tiles.rows * tiles.words * _WORD_ROW
     starts = tiles.starts + first * tiles.spans
-    stride, row = tiles.query_bytes, 0
+    row = 0
     while row < count:
-        _score_span(tiles, (codes, queries, stride, tiles.span), starts, scores + row, False)
-        starts = starts + tiles.rows
-        if _PAIRED and tiles.coding == Coding.BYTES:
-            for word in range(SPAN, tiles.words, SPAN):
-                words = minimum(SPAN, tiles.words - word)
-                span = (codes + word * _WORD_ROW, queries + 4 * word, stride, words)
-                _score_span(tiles, span, starts, scores + row, True)
-                starts = starts + tiles.rows
-        codes = codes + tiles.words * _WORD_ROW
-        row += tiles.rows
+        word = 0
+        while word < tiles.words:
+            span = (codes + word * _WORD_ROW, queries + word * 4 * QUERIES, minimum(tiles.span, tiles.words - word))
+            _score_span(tiles, span, starts, scores + row, word > 0)
+            word, starts = word + tiles.span, starts + tiles.rows
+        row, codes = row + tiles.rows, codes + tiles.words * _WORD_ROW
 
 
 @kernel
@@ -256,4 +265,4 @@ def fill_starts(tiles: Tiles, first: int, stop: int, zeros: Pointer) -> None:
             word = span * tiles.span
             codes = tiles.codes + (tile * tiles.words + word) * _WORD_ROW
             starts = tiles.starts + (tile * tiles.spans + span) * tiles.rows
-            _store_start((codes, zeros, 0, minimum(tiles.span, tiles.words - word)), starts)
+            _store_start((codes, zeros, minimum(tiles.span, tiles.words - word)), starts)

@@ -7,7 +7,14 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.collector import Collector, begin, finish, reach
+from nearkin.search.kernels.collector import (
+    Collector,
+    begin,
+    expect_query,
+    expect_row,
+    finish,
+    reach,
+)
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.frames import FLOOR, Frame, Norm, add_term, localise
 from nearkin.search.kernels.ordering import keep_within, rough_kth
@@ -20,7 +27,6 @@ from nearkin.search.kernels.vectors import (
     lowest_bit,
     maximum,
     minimum,
-    prefetch,
     reinterpret,
     shifted_up,
     smallest,
@@ -114,6 +120,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                     lane = lowest_bit(hits)
                     key, hits = walk.leaf_keys[lane], hits & (hits - 1)
                     walk.keys[held], walk.rows[held], held = key, tree.rows[start + lane], held + 1
+                    expect_row(found, tree.rows[start + lane])
                     best = minimum(maximum(shifted_up(best), key), best)
                 if guessing and held >= due:
                     if k <= _LIST:
@@ -154,11 +161,8 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
 def search_tree(walk: Walk, first: int, stop: int, part: int, parts: int) -> int:
     tree, found, batch, unsound = walk.tree, walk.found, walk.found.batch, 0
     for position in range(first, stop):
-        query, later = batch.order[position], batch.order[minimum(position + 4, stop - 1)]
-        prefetch(batch.points + later * batch.point_width)
-        prefetch(batch.queries + later * batch.query_width)
-        prefetch(batch.hints + later)
-        prefetch(batch.slacks + later)
+        query = batch.order[position]
+        expect_query(batch, batch.order[minimum(position + 2, stop - 1)], found.k)
         localise(
             batch.points + query * batch.point_width,
             tree.columns,

@@ -1,0 +1,79 @@
+"""A second filter, for rows that passed a sketch: one row of full-length codes at a time."""
+
+import math
+
+import numpy as np
+
+from nearkin.search.kernels.codes import MARGIN
+from nearkin.search.kernels.collector import Collector
+from nearkin.search.kernels.compiler import kernel
+from nearkin.search.kernels.cpu import LANES
+from nearkin.search.kernels.frames import Frame, localise
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
+from nearkin.search.kernels.tiles import QUERY_OFFSET, add_products
+from nearkin.search.kernels.vectors import load, maximum, prefetch, splat, total
+
+LINE = 64  # codes in a cache line
+_REGISTER = 4 * LANES
+
+
+class RowCodes(Struct):
+    frame: Frame
+    columns: int
+    width: int  # the frame's, rounded up to a whole LINE
+    codes: Pointer  # int8: [row, width]
+    facts: Pointer  # [row, step or squared length or error or the sum of its codes]
+
+
+@kernel
+def code_rows(coded: RowCodes, encode: Callback, points: Pointer, first: int, stop: int) -> None:
+    for row in range(first, stop):
+        point, codes = points + (row - first) * coded.frame.width, coded.codes + row * coded.width
+        call(encode, (point, 0.0, 0, view(codes, np.uint8), coded.facts + 4 * row))
+        sums = splat(np.int32(0), LANES)
+        for column in range(0, coded.width, _REGISTER):
+            sums = add_products(sums, load(codes + column, _REGISTER), splat(np.uint8(1), _REGISTER))
+        coded.facts[4 * row + 3] = total(sums)
+
+
+class Screen(Struct):
+    """One thread's state."""
+
+    rows: RowCodes
+    found: Collector
+    encode: Callback
+    scale: float  # from the frame's units to those of the lower bounds
+    point: Pointer
+    codes: Pointer  # by slot
+    facts: Pointer
+
+
+@kernel
+def code_query(screen: Screen, slot: int) -> None:
+    coded, batch = screen.rows, screen.found.batch
+    query = batch.queries + screen.found.queries[slot] * batch.query_width
+    localise(query, coded.columns, 1.0, coded.frame.centre, coded.frame.scale, screen.point)
+    codes = screen.codes + slot * coded.width
+    call(screen.encode, (screen.point, 0.0, QUERY_OFFSET, codes, screen.facts + 4 * slot))
+
+
+@kernel
+def raise_bounds(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, count: int) -> None:
+    coded, width = screen.rows, screen.rows.width
+    query, own = screen.codes + slot * width, screen.facts + 4 * slot
+    for i in range(count):
+        codes, facts = coded.codes + rows[i] * width, coded.facts + 4 * rows[i]
+        later = rows[i + 2] if i + 2 < count else rows[i]
+        prefetch(coded.facts + 4 * later)
+        products, column = splat(np.int32(0), LANES), 0
+        while column < width:
+            prefetch(coded.codes + (later * width + column))
+            products = add_products(products, load(codes + column, _REGISTER), load(query + column, _REGISTER))
+            if _REGISTER < LINE:
+                half = column + _REGISTER
+                products = add_products(products, load(codes + half, _REGISTER), load(query + half, _REGISTER))
+            column += LINE
+        product = facts[0] * own[0] * np.int32(total(products) - QUERY_OFFSET * np.int64(facts[3]))
+        squares = (facts[1] + own[1]) * (1 - MARGIN) - 2 * product
+        lower = (math.sqrt(maximum(squares, 0.0)) - facts[2] - own[2]) * screen.scale
+        lowers[i] = maximum(lower, lowers[i])
