@@ -22,7 +22,9 @@ def laser_scan(n: int, queries: int) -> Split:
     rng = np.random.default_rng(1)
     turn, tilt = np.linspace(0, 2 * np.pi, n), rng.uniform(-1.2, 0.5, n)
     rays = np.column_stack([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)])
-    ranges = np.min(np.array([120, 9, 1.8]) / np.maximum(np.c_[abs(rays[:, :2]), -rays[:, 2]], 1e-9), 1)
+    ranges = np.min(
+        np.array([120, 9, 1.8]) / np.maximum(np.c_[abs(rays[:, :2]), -rays[:, 2]], 1e-9), 1
+    )
     points = rays * (ranges + 0.004 * rng.normal(size=n))[:, None] + [512_000, 5_403_000, 310]
     return hold_out(points.round(3), queries)
 
@@ -31,7 +33,9 @@ def low_rank(n: int, d: int, decay: float, queries: int) -> Split:
     """Topics, with a spread that falls off as a power, turned so that every column takes part."""
     rng = np.random.default_rng([n, d])
     rank, size = min(d, 512), n + queries
-    latent = rng.normal(size=(300, rank))[rng.integers(300, size=size)] + rng.normal(size=(size, rank))
+    latent = rng.normal(size=(300, rank))[rng.integers(300, size=size)] + rng.normal(
+        size=(size, rank)
+    )
     latent *= np.arange(1, rank + 1) ** -decay
     return hold_out(latent.astype(np.float32) @ rng.standard_normal((rank, d), np.float32), queries)
 

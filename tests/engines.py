@@ -1,6 +1,5 @@
 """Every engine in every variant, built whether or not the planner would choose it."""
 
-
 import numpy as np
 
 from nearkin.search.brute import BruteEngine

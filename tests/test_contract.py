@@ -100,8 +100,7 @@ def test_threads_and_batch_sizes_change_no_bit(k):
 def test_the_filters_engage(metric, p):
     X, Q = make("low rank", 8000, 50, 24)
     for name, searcher in searchers(X, metric, p).items():
-        searcher.search(Q, 5, 1)
-        assert name == "brute" or searcher.tally[0] < len(X) * len(Q) / 50, name
+        assert name == "brute" or searcher.count_work(Q, 5)[0] < len(X) * len(Q) / 50, name
 
 
 def assert_bounds_hold(X, query, metric, p=None):

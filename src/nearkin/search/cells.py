@@ -41,7 +41,7 @@ from nearkin.search.threads import share, slices
 
 _CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
 _TRIPLES = 8
-_CELL = int(__import__("os").environ.get("CELL",4096))
+_CELL = 4096  # rows: enough to repay coding a query anew
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
     """Choose the centres of some cells, and their grids, from a few of their rows."""
     spread = (np.arange(3 * _TRIPLES).reshape(3, -1, 1) + 0.5) / (3 * _TRIPLES)
     positions = cells.firsts[some] + (spread * cells.sizes[some]).astype(np.int64)
-    sample = exact_points(points, cells.rows[positions])
+    sample = exact_points(points, cells.rows.take(positions, mode="clip"))
     cells.centres[some, : points.columns] = centres = (_middle(sample) / _TRIPLES).sum(axis=0)
     if not cells.dotted:
         with np.errstate(over="ignore"):
@@ -82,6 +82,7 @@ class CellEngine(Engine):
             material,
             material.norm,
         )
+        self.likely_work = len(rows)
         self.description = f"{16 if fine else 8}-bit codes"
         self.coding = coding = Coding.FINE if fine else _CODINGS[norm]
         self.partition = Partition(points, rows, frame, size)
@@ -101,9 +102,10 @@ class CellEngine(Engine):
             grids=np.ones(len(sizes)),
             firsts=firsts,
             sizes=sizes,
-            rows=np.zeros(positions + 1, np.int32),
+            rows=aligned(positions, np.int32),
             steps=aligned(positions, np.float32),
             errors=aligned(positions, np.float32),
+            lengths=aligned(positions, np.float32),
             biases=aligned(positions, np.float32),
         )
         span = min(words, SPAN) if coding.paired else words
@@ -177,6 +179,7 @@ class CellEngine(Engine):
             shortfalls=np.empty(slots),
             due=np.empty(slots, np.int64),
             chosen=np.empty(capacity, np.int32),
+            chosen_lowers=np.empty(capacity, np.float32),
         )
         screen = self.sketch and self.sketch.screen(found, cells.scale)
         scan = Scan(

@@ -3,6 +3,7 @@
 from nearkin.search.kernels.distances import Formula
 from nearkin.search.metrics import Metric
 
+PILOTS = 1e7  # the least work for which it pays to try engines out
 _DEAR_TERMS = {Formula.COSINE: 0.4, Formula.MINKOWSKI: 0.5, Formula.HAVERSINE: 20.0}
 
 
@@ -11,7 +12,7 @@ def brute(rows: float, columns: int, metric: Metric) -> float:
 
 
 def build(rows: float, columns: int) -> float:
-    return 1e6 + rows * (80 + 1.5 * columns)
+    return 5e5 + rows * (80 + 1.5 * columns)
 
 
 def verify(rows: float, columns: int) -> float:
@@ -20,7 +21,7 @@ def verify(rows: float, columns: int) -> float:
 
 
 def screen(rows: float, columns: int) -> float:
-    return rows * (25 + columns / 16)
+    return rows * (15 + columns / 11)
 
 
 def tree(nodes: float, columns: int) -> float:

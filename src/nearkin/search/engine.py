@@ -37,6 +37,7 @@ class Engine(abc.ABC):
     name: str
     description = ""
     activity = ""  # what its count of work counts
+    likely_work = 0.0  # that count, before any pilot has run
     rows: np.ndarray
     slots = 0  # queries that it likes to hold at once; 0 if it takes them one by one, whole
     partition: Partition | None = None  # by which to order the queries

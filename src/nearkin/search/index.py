@@ -77,7 +77,7 @@ class Index:
         queries = self._space.rows if stored else validation.as_queries(Q, self._columns)
         k = validation.as_k(k, self._count, stored)
         validation.check_result_fits(len(queries), k)
-        searcher = self._planner.final or self._planner.searcher_for(len(queries))
+        searcher = self._planner.searcher_for(len(queries), k)
         return Neighbors._make(searcher.search(queries, k, self._threads, stored=stored))
 
     @property

@@ -1,8 +1,7 @@
 """Choose and build an engine. Work is counted, never timed, so that a plan repeats."""
 
-import dataclasses
-import os
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,15 +20,14 @@ from nearkin.search.tree import TreeEngine
 ALGORITHMS = ("auto", "brute", "tree", "cells")
 _PILOTS = 12
 _PILOT_K = 10
+_LIKELY_TREE_COLUMNS = 16
 _TREE_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
-_SURE_TREE_COLUMNS = 7
-_SKETCH_WIDTHS = (4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 256)
+_SKETCH_WIDTHS = (4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 256, 384)
 _SKETCH_QUERIES = 512  # fewer do not repay the projection of every row
 _SKETCH_ROWS = 8192
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """The engine that answers an index's queries, and why it was chosen."""
 
     engine: str
@@ -39,14 +37,14 @@ class Plan:
         return f"{self.engine}: {self.reason}"
 
 
-@dataclasses.dataclass(frozen=True)
-class _Trial:
-    """An engine, and the work that it did for each pilot query."""
+class _Trial(NamedTuple):
+    """The work that an engine did for each pilot query."""
 
     searcher: Searcher
-    filtering: float
-    verifying: float
+    filtered: float
     verified: float
+    filtering: float  # in nanoseconds, as is the next
+    verifying: float
 
     @property
     def cost(self) -> float:
@@ -54,152 +52,150 @@ class _Trial:
 
 
 class Planner:
-    """Builds no more than the queries so far, and those they foretell, can repay."""
+    """Invests in steps, each once the queries can repay it: an engine, pilots, and a sketch."""
 
     def __init__(self, space: Space, algorithm: str, threads: int) -> None:
         self._space, self._algorithm, self._threads = space, algorithm, threads
         self._lock = threading.Lock()
-        self._seen = 0
+        self._seen = self._next_review = 0
+        self._material: Material | None = None
+        self._next_copy = NO_COPIES
         self._searcher: Searcher | None = None
-        self._built = False
-        self.final: Searcher | None = None  # once no number of queries would change the plan
+        self._piloted = self._sketch_weighed = False
         self.plan = Plan("brute", "nothing has been asked yet")
 
-    def searcher_for(self, count: int) -> Searcher:
-        with self._lock:
-            if self.final:
-                return self.final
-            # A caller who has come back is likely to come back again.
-            rows, columns = self._space.rows.shape
-            expected, self._seen = count + 16 * self._seen, self._seen + count
-            if (
-                self._algorithm == "brute"
-                or (self._algorithm == "auto" and rows <= 64)
-                or columns > MOST_COLUMNS
-            ):
-                reason = (
-                    "asked for"
-                    if self._algorithm == "brute"
-                    else f"{rows:,} rows of {columns:,} columns"
+    def searcher_for(self, count: int, k: int) -> Searcher:
+        self._seen += count  # a race can only put a review off
+        if self._seen >= self._next_review or not self._searcher:
+            with self._lock:
+                # A caller who has come back is likely to come back again.
+                self._review(count + 16 * (self._seen - count), k)
+                self._next_review = 2 * self._seen
+        assert self._searcher
+        return self._searcher
+
+    def _review(self, expected: int, k: int) -> None:
+        space, automatic = self._space, self._algorithm == "auto"
+        rows, columns = space.rows.shape
+        if not self._material:
+            brute = costs.brute(rows, columns, space.metric)
+            if self._algorithm == "brute":
+                return self._stay_brute(brute, "asked for")
+            if columns > MOST_COLUMNS or (automatic and brute < costs.tree(0, columns)):
+                return self._stay_brute(
+                    brute, f"no filter pays on {rows:,} rows of {columns:,} columns"
                 )
-                self._searcher = self.final = self._brute(reason)
-            elif self._built:
-                if self._seen >= _SKETCH_QUERIES:
-                    self._searcher = self.final = self._build(self._seen, only_sketched=True)
-            elif self._algorithm != "auto" or costs.brute(
-                rows, columns, self._space.metric
-            ) * expected > costs.build(rows, columns):
-                self._searcher, self._built = self._build(count), True
-                if count >= _SKETCH_QUERIES or not self._can_sketch():
-                    self.final = self._searcher
-            elif not self._searcher:
-                self._searcher = self._brute("too few queries so far to repay building anything")
-            assert self._searcher
-            return self._searcher
+            if automatic and brute * expected < costs.build(rows, columns):
+                return self._stay_brute(brute, "too few queries so far to repay building anything")
+            distinct, self._next_copy = distinct_rows(space.rows, self._threads)
+            frame = frame_of(space.points, distinct)
+            self._material = Material(
+                space.points, distinct, frame, space.norm, space.metric.tight, self._threads
+            )
+        if automatic and not self._sketch_weighed and self._seen >= _SKETCH_QUERIES:
+            if trial := self._try_sketch(self._material, expected, k):
+                self._adopt(trial)
+            self._sketch_weighed = True
+        if not self._searcher or isinstance(self._searcher.engine, BruteEngine):
+            self._searcher = self._first_guess(self._material)
+            self._describe(self._searcher.engine, "too few queries so far to repay a trial")
+        if not self._piloted and expected * self._searcher.cost > costs.PILOTS:
+            self._adopt(self._cheapest(self._material, self._searcher))
+        return None
 
-    def _brute(self, reason: str) -> Searcher:
-        rows, columns = self._space.rows.shape
-        engine = BruteEngine(np.arange(rows, dtype=np.int32), columns)
-        self.plan = Plan("brute", reason)
-        return Searcher(
-            self._space, engine, NO_COPIES, costs.brute(rows, columns, self._space.metric)
-        )
+    def _stay_brute(self, cost: float, reason: str) -> None:
+        if not self._searcher:
+            rows, columns = self._space.rows.shape
+            engine = BruteEngine(np.arange(rows, dtype=np.int32), columns)
+            self._searcher, self.plan = (
+                Searcher(self._space, engine, NO_COPIES, cost),
+                Plan("brute", reason),
+            )
 
-    def _can_sketch(self) -> bool:
-        space = self._space
-        large = space.columns > _TREE_COLUMNS and len(space.rows) >= _SKETCH_ROWS
-        return large and space.norm is Norm.SQUARES and self._algorithm == "auto"
+    def _adopt(self, trial: _Trial) -> None:
+        self._searcher, self._piloted, engine = trial.searcher, True, trial.searcher.engine
+        work = f"{engine.activity.format(trial.filtered)} and verified {trial.verified:,.0f} rows"
+        self._describe(engine, f"a pilot query {work}")
 
-    def _build(self, count: int, *, only_sketched: bool = False) -> Searcher:
-        space = self._space
-        rows, self._next_copy = distinct_rows(space.rows, self._threads)
-        material = Material(
-            space.points,
-            rows,
-            frame_of(space.points, rows),
-            space.norm,
-            space.metric.tight,
-            self._threads,
-        )
-        best = None
-        if count >= _SKETCH_QUERIES and self._can_sketch() and len(rows) >= _SKETCH_ROWS:
-            best = self._sketched(material, count)
-        if not best and only_sketched and self._searcher:
-            return self._searcher
-        best = best or self._cheapest(material)
-        engine = best.searcher.engine
-        facts = [
-            engine.description,
-            f"on {engine.sketch.width} principal coordinates of {space.columns} columns"
-            if engine.sketch
-            else "",
-            f"over {len(rows):,} distinct rows" * (len(self._next_copy) > 0),
-        ]
-        work = f"a pilot query {engine.activity.format(best.searcher.filtered)} and verified {best.verified:,.0f} rows"
-        self.plan = Plan(engine.name, f"{' '.join(filter(None, facts))}; {work}")
-        return best.searcher
+    def _describe(self, engine: Engine, evidence: str) -> None:
+        words = engine.description
+        if engine.sketch:
+            words += f" on {engine.sketch.width} principal coordinates"
+        if len(self._next_copy):
+            words += f" over {len(engine.rows):,} distinct rows"
+        self.plan = Plan(engine.name, f"{words}; {evidence}")
 
-    def _try(self, engine: Engine) -> _Trial:
-        space, searcher = (
-            self._space,
-            Searcher(self._space, engine, self._next_copy, engine.cost(0)),
-        )
+    def _searcher_of(self, engine: Engine) -> Searcher:
+        return Searcher(self._space, engine, self._next_copy, engine.cost(engine.likely_work))
+
+    def _first_guess(self, material: Material) -> Searcher:
+        few = material.points.columns <= _LIKELY_TREE_COLUMNS
+        tree = self._algorithm == "tree" or (self._algorithm == "auto" and few)
+        return self._searcher_of(TreeEngine(material) if tree else CellEngine(material))
+
+    def _pilot(self, searcher: Searcher) -> _Trial:
+        space, engine = self._space, searcher.engine
         pilots = space.rows[sample_of(engine.rows, _PILOTS)]
-        searcher.search(pilots, min(_PILOT_K + 1, len(space.rows)), 1, checked=False)
-        verified, searcher.filtered = searcher.tally / len(pilots)
+        verified, filtered = searcher.count_work(pilots, min(_PILOT_K + 1, len(space.rows))) / len(
+            pilots
+        )
         trial = _Trial(
             searcher,
-            engine.cost(searcher.filtered),
-            costs.verify(verified, space.columns),
+            filtered,
             verified,
+            engine.cost(filtered),
+            costs.verify(verified, space.columns),
         )
         searcher.cost = trial.cost
         return trial
 
-    def _cheapest(self, material: Material) -> _Trial:
-        columns, trials = material.points.columns, []
-        full_scan = costs.cells(len(material.rows), columns, 0)
-        if self._algorithm == "tree" or (
-            self._algorithm == "auto" and self._tree_has_a_chance(material)
-        ):
-            trials.append(self._try(TreeEngine(material)))
-            if material.tight and trials[-1].verifying > trials[-1].filtering:
-                trials.append(self._try(TreeEngine(material, np.float64)))
-        if not trials or (
-            self._algorithm == "auto"
-            and min(t.filtering for t in trials) > costs.cells(0, columns, 0) + full_scan / 4
-        ):
-            trials.append(self._try(CellEngine(material)))
-            if (
-                material.tight
-                and material.norm is Norm.SQUARES
-                and trials[-1].verifying > trials[-1].filtering
-            ):
-                trials.append(self._try(CellEngine(material, fine=True)))
-        return min(trials, key=lambda trial: trial.cost)
-
-    def _tree_has_a_chance(self, material: Material) -> bool:
-        return material.points.columns <= _TREE_COLUMNS
-
-    def _sketched(self, material: Material, count: int) -> _Trial | None:
+    def _cheapest(self, material: Material, first: Searcher) -> _Trial:
+        """Pilot the first guess, and whichever rivals its counts give a chance."""
         rows, columns = len(material.rows), material.points.columns
-        points, frame = material.points, material.frame
+        best = self._pilot(first)
+
+        def challenge(engine: Engine) -> _Trial:
+            return min(best, self._pilot(self._searcher_of(engine)), key=lambda trial: trial.cost)
+
+        if self._algorithm == "auto" and isinstance(first.engine, TreeEngine):
+            if best.filtering > costs.cells(rows / 2, columns, 0):
+                best = challenge(CellEngine(material))
+        elif (
+            self._algorithm == "auto"
+            and columns <= _TREE_COLUMNS
+            and best.filtered < 0.9 * rows + 4096
+        ):
+            best = challenge(TreeEngine(material))
+        if material.tight and best.verifying > 2 * best.filtering and best.verified > 4 * _PILOT_K:
+            if isinstance(best.searcher.engine, TreeEngine):
+                best = challenge(TreeEngine(material, np.float64))
+            elif material.norm is Norm.SQUARES:
+                best = challenge(CellEngine(material, fine=True))
+        return best
+
+    def _try_sketch(self, material: Material, expected: int, k: int) -> _Trial | None:
+        points, frame, rows, columns = (
+            material.points,
+            material.frame,
+            len(material.rows),
+            material.points.columns,
+        )
+        if columns <= _TREE_COLUMNS or rows < _SKETCH_ROWS or material.norm is not Norm.SQUARES:
+            return None
         effective = effective_columns(points, material.rows, frame)
-        print("eff",effective) if os.environ.get("DBG") else 0
         if effective > columns / 5:
             return None
-        widths = [width for width in _SKETCH_WIDTHS if 4 * width <= columns and width <= max(32, 16 * effective)]
+        widths = [w for w in _SKETCH_WIDTHS if 4 * w <= columns and w <= max(32, 16 * effective)]
         spectrum = Spectrum(points, material.rows, frame, widths[-1], self._threads)
         estimates = {
             width: costs.cells(rows / 2, width, 0)
-            + costs.screen(2 * _PILOT_K * passing, columns)
-            + costs.projection(rows, columns, width) / count
+            + costs.screen(min(rows, (2 * k + 20) * passing), columns)
+            + costs.projection(rows, columns, width) / expected
             for width, passing in zip(widths, spectrum.survivors(widths), strict=True)
         }
-        print({k:int(v) for k,v in estimates.items()}, np.round(spectrum.survivors(widths))) if os.environ.get("DBG") else 0
         width, plain = min(estimates, key=estimates.__getitem__), costs.cells(rows, columns, 0)
-        width = int(os.environ.get("W", width))
-        if min(estimates.values()) > 0.7 * plain:
+        if estimates[width] > 0.7 * plain:
             return None
-        best = self._cheapest(material.through(Sketch(points, frame, spectrum.basis[:width], self._threads)))
+        sketched = material.through(Sketch(points, frame, spectrum.basis[:width], self._threads))
+        best = self._cheapest(sketched, self._first_guess(sketched))
         return best if best.cost < plain else None

@@ -21,13 +21,12 @@ _LEAST_TASK = 1e5  # nanoseconds that are worth waking a thread for
 _MOST_TASK = 2e8  # and that Ctrl-C can wait for
 _FEW = 16  # queries that need no ordering
 _THINNING = 16
-_HINTED_K = 40
+_HINTED_K = 24
 
 
 class Searcher:
     def __init__(self, space: Space, engine: Engine, next_copy: np.ndarray, cost: float) -> None:
         self.space, self.engine, self.cost, self._next_copy = space, engine, cost, next_copy
-        self.tally = np.zeros(2, np.int64)  # rows verified, and the engine's count of its work
         self._reference = space.reference(
             next_copy, engine.sketch.stretch if engine.sketch else 1.0
         )
@@ -41,7 +40,6 @@ class Searcher:
         threads: int,
         *,
         stored: bool = False,
-        checked: bool = True,
     ) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
         count = len(queries)
@@ -49,7 +47,6 @@ class Searcher:
             0 < count <= _FEW
             and not stored
             and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
-            and checked
             and (answer := self._search_few(queries, k))
         ):
             return answer
@@ -64,13 +61,22 @@ class Searcher:
                 batch.order[:] = self.engine.partition.group(
                     points_of(batch.points), batch.order, threads
                 )[0]
-            if self._answer(batch, threads) and checked:
+            if self._answer(batch, threads):
                 query, place = np.argwhere(batch.distances == np.inf)[0]
                 raise ValueError(
                     f"the distance from query {wave.start + query} to row {batch.indices[query, place]} "
                     "is too large for float64"
                 )
         return distances, indices
+
+    def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """How many rows these queries verify, and the engine's own count of its work."""
+        count = len(queries)
+        batch = self.new_batch(np.empty((count, k)), np.empty((count, k), np.int64), NEW)
+        self.load(batch, queries, 0, 1)
+        found = collector_for(self._reference, batch, count)
+        self.engine.worker(found)(0, count, 0, 1)
+        return found.tally
 
     def _search_few(self, queries: np.ndarray, k: int) -> Answer | None:
         """One compiled call on memory that is kept between calls. None if anything is amiss."""
@@ -176,7 +182,6 @@ class Searcher:
             found = collector_for(self._reference, batch, size if engine.slots else 1)
             worker = engine.worker(found)
             unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in tasks))
-            self.tally += found.tally
 
         share(slices(count, size), threads, work)
         return sum(unsound)

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin.search.kernels.codes import encoder
 from nearkin.search.kernels.collector import Collector
-from nearkin.search.kernels.frames import FLOOR, Frame, Points, rounding
-from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise
+from nearkin.search.kernels.frames import FLOOR, Frame, Points
+from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise, product_rounding
 from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
 from nearkin.search.kernels.tiles import Coding
@@ -33,7 +33,7 @@ def _times_panels(left: np.ndarray, panels: np.ndarray) -> np.ndarray:
     count, width = len(left), len(panels) * PANEL
     if count % ROWS:
         left = np.concatenate([left, np.zeros((-count % ROWS, left.shape[1]), np.float32)])
-    out = np.empty((len(left), width), np.float32)
+    out = np.zeros((len(left), width), np.float32)
     launch(multiply, left, len(left), left.shape[1], panels, width, out)
     return out[:count]
 
@@ -59,13 +59,19 @@ class Sketch:
         """`basis` has a row for each coordinate. Its rows need only be roughly orthonormal."""
         self.width, self._frame, self._panels = len(basis), frame, _panels(basis.T)
         overlaps = abs(_product(basis, basis.T, threads)).sum(axis=0, dtype=np.float64).max()
-        growth = math.sqrt(max(1, overlaps) * (1 + 2 * self.width * rounding(frame.width)))
-        self._error = growth * (1 + math.sqrt(self.width)) * rounding(frame.width)
+        growth = math.sqrt(max(1, overlaps) * (1 + self.width * product_rounding(frame.width)))
+        self._error = growth * (1 + math.sqrt(self.width)) * product_rounding(frame.width)
         self.stretch = frame.scale * (growth + self._error)
 
         every, width = np.arange(len(points.values), dtype=np.int32), -(-frame.width // LINE) * LINE
         sketches = np.empty((len(every), self.width), np.float32)
-        self._coded = RowCodes(frame, points.columns, width, aligned(len(every) * width, np.int8), np.empty((len(every), 4)))
+        self._coded = RowCodes(
+            frame,
+            points.columns,
+            width,
+            aligned(len(every) * width, np.int8),
+            np.empty((len(every), 4)),
+        )
         encode = encoder(Coding.BYTES, frame.width)
 
         def fill(some: slice) -> None:
@@ -85,7 +91,15 @@ class Sketch:
     def screen(self, found: Collector, scale: float) -> Screen:
         slots, width = len(found.held), self._coded.width
         encode, point = encoder(Coding.BYTES, self._frame.width), aligned(width, np.float32)
-        return Screen(self._coded, found, encode, scale, point, aligned(slots * width, np.uint8), np.empty(4 * slots))
+        return Screen(
+            self._coded,
+            found,
+            encode,
+            scale,
+            point,
+            aligned(slots * width, np.uint8),
+            np.empty(4 * slots),
+        )
 
 
 def _centred_sample(points: Points, rows: np.ndarray, frame: Frame, size: int) -> np.ndarray:
@@ -110,7 +124,9 @@ def effective_columns(points: Points, rows: np.ndarray, frame: Frame) -> float:
 class Spectrum:
     """The principal directions of a sample, and how well the first few would filter it."""
 
-    def __init__(self, points: Points, rows: np.ndarray, frame: Frame, most: int, threads: int) -> None:
+    def __init__(
+        self, points: Points, rows: np.ndarray, frame: Frame, most: int, threads: int
+    ) -> None:
         sample = _centred_sample(points, rows, frame, 2 * _SAMPLE)
         taught, self._held_out = _tamed(sample[::2]), sample[1::2]
         self.basis = taught[:: len(taught) // most][:most]

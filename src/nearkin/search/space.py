@@ -33,7 +33,7 @@ class Space:
         self.metric, self.columns = metric, rows.shape[1]
         self.factors = np.empty(len(rows)) if metric.factors else _NONE
         self.norm, self._stretch = metric.filter_norm(self.columns)
-        self.piece = PIECE // 8 if metric.embed else 2 * PIECE // self.columns  # rows
+        self.piece = PIECE // 8 if metric.embed else 4 * PIECE // self.columns  # rows
         embedded = np.empty((len(rows), 3)) if metric.embed else self.rows
 
         def take_in(some: slice) -> None:
@@ -57,7 +57,13 @@ class Space:
         """`stretch` is how much an engine's own map of the points can lengthen a distance."""
         curve = int(self.metric.curve)
         return Reference(
-            self._measure, self.rows.view(np.uint8), self.rows[0].nbytes, curve, self._stretch * stretch, next_copy, len(next_copy) > 0
+            self._measure,
+            self.rows.view(np.uint8),
+            self.rows[0].nbytes,
+            curve,
+            self._stretch * stretch,
+            next_copy,
+            len(next_copy) > 0,
         )
 
     def prepare(

@@ -15,9 +15,10 @@ from nearkin.search.kernels.structs import Callback, aligned, launch
 from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
 from nearkin.search.partition import Partition, splitter_for
-from nearkin.search.threads import share
+from nearkin.search.threads import share, slices
 
-_REGION = 4096  # rows that are split within the cache
+_REGION = 1024  # rows that are split, and later searched, within the nearest cache
+_RUN = 32  # regions planted in one call
 
 
 def _level(count: int, width: int, dtype: type) -> Level:
@@ -41,24 +42,40 @@ class TreeEngine(Engine):
         columns, width = points.columns, frame.width
         self.partition = partition = Partition(points, rows, frame, _REGION, dtype)
         order, edges = partition.group(points, rows, threads)
-        self.rows = np.empty_like(rows)
+        self.rows, self.likely_work = (
+            np.empty_like(rows),
+            min(len(rows) / 20, 5 * 1.5 ** min(columns, 50)),
+        )
         leaves = aligned(len(rows) * columns, dtype)
         largest = int(np.diff(edges).max())
         fetch = Callback(gather, points, np.int32, int, np.float64, float, dtype)
         planted: dict[int, list[np.ndarray]] = {}
 
-        def plant_regions(regions: Iterator[int]) -> None:
+        def plant_regions(mine: Iterator[slice]) -> None:
             splitter = splitter_for(aligned(largest * width, dtype).reshape(-1, width), LEAF)
-            level, cut = _level(largest, width, dtype), Callback(split, splitter, int, int)
-            planter = Planter(fetch, frame, cut, splitter, columns, order, self.rows, leaves, level)
-            for region in regions:
-                count = plant(planter, bounds[region], bounds[region + 1], depths[region], 0)
-                planted[region] = [
+            level, cut = _level(longest, width, dtype), Callback(split, splitter, int, int)
+            planter = Planter(
+                fetch,
+                frame,
+                cut,
+                splitter,
+                columns,
+                order,
+                edges,
+                partition.depths,
+                self.rows,
+                leaves,
+                level,
+            )
+            for run in mine:
+                count = plant(planter, run.start, run.stop)
+                planted[run.start] = [
                     part[:count].copy() for part in (level.firsts, level.depths, level.boxes)
                 ]
 
-        bounds, depths = edges.tolist(), partition.depths.tolist()
-        share(np.flatnonzero(np.diff(edges)).tolist(), threads, plant_regions)
+        runs = slices(len(edges) - 1, max(4, min(_RUN, len(edges) // (2 * threads))))
+        longest = max(edges[run.stop] - edges[run.start] for run in runs)
+        share(runs, threads, plant_regions)
         level = Level(
             *map(np.concatenate, zip(*(planted[region] for region in sorted(planted)), strict=True))
         )

@@ -4,16 +4,27 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.codes import GROUP, MARGIN, Cells, interleave
+from nearkin.search.kernels.codes import (
+    ERROR,
+    GROUP,
+    LENGTH,
+    MARGIN,
+    SQUARE,
+    STEP,
+    Cells,
+    interleave,
+)
 from nearkin.search.kernels.collector import begin, finish
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import FLOOR, Norm, add_term, localise
-from nearkin.search.kernels.pending import Pending, admit, clear
+from nearkin.search.kernels.ordering import append
+from nearkin.search.kernels.pending import Pending, admit, clear, leave_home
 from nearkin.search.kernels.splits import Router, descend
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.tiles import BLOCK, QUERIES
 from nearkin.search.kernels.vectors import (
+    Vector,
     bits,
     convert,
     largest,
@@ -23,11 +34,13 @@ from nearkin.search.kernels.vectors import (
     minimum,
     multiply_add,
     splat,
+    square_root,
     store,
     total,
 )
 
-FACTS = 4  # of a coded query: step, squared length, error, and its gap to the cell's box
+# After the facts of a query's code: its gap to the cell's box, and how far rounding has moved it.
+_GAP, _SLACK, FACTS = range(LENGTH + 1, LENGTH + 4)
 
 
 class Scan(Struct):
@@ -85,45 +98,62 @@ def _enter(scan: Scan, cell: int, slot: int, seat: int) -> bool:
     call(scan.encode, (point, cells.grids[cell], scan.offset, scan.one_code, facts))
     place = (seat - seat % QUERIES) * cells.words + seat % QUERIES
     interleave(cells, scan.one_code, scan.codes + place * cells.word_bytes, QUERIES)
-    facts[1] *= 1 - MARGIN
-    facts[2] += slack
-    facts[3] = gap / scan.widen if scan.norm == Norm.SUM else 0.0
+    facts[SQUARE] *= 1 - MARGIN
+    facts[_GAP], facts[_SLACK] = gap / scan.widen if scan.norm == Norm.SUM else 0.0, slack
     scan.slots[seat] = slot
     return True
 
 
 @helper
+def _lower_bounds(scan: Scan, facts: Pointer, at: int, scores: Pointer) -> Vector:
+    """For one register of rows; NaN for the filling."""
+    cells = scan.cells
+    products = convert(load(scores, LANES), np.float32) * load(cells.steps + at, LANES)
+    errors, biases = load(cells.errors + at, LANES), load(cells.biases + at, LANES)
+    if scan.norm != Norm.SQUARES:
+        return (
+            multiply_add(products, 1 - MARGIN, biases)
+            - errors
+            + (facts[_GAP] - facts[ERROR] - facts[_SLACK])
+        )
+    products, zeros = products * (-2 * facts[STEP]), splat(np.float32(0), LANES)
+    coded = square_root(
+        maximum(zeros, multiply_add(errors, errors, biases) + facts[SQUARE] + products)
+    )
+    # Far from the query, it is tighter to bound the error of the dot product alone.
+    lengths = load(cells.lengths + at, LANES)
+    squares = (
+        multiply_add(lengths, lengths, facts[LENGTH] * facts[LENGTH]) * (5 - 4 * scan.widen)
+        - 2.0**-96
+    )
+    doubt = multiply_add(errors, facts[LENGTH], (lengths + errors) * facts[ERROR])
+    direct = square_root(maximum(multiply_add(doubt, -2, squares + products), 0))
+    return maximum(direct, coded - errors - facts[ERROR]) - facts[_SLACK]
+
+
+@helper
 def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> None:
     """Add the rows that their scores do not rule out to the query's pending list."""
-    cells, pending, slot, facts = (
-        scan.cells,
-        scan.pending,
-        scan.slots[seat],
-        scan.facts + FACTS * seat,
-    )
-    room = (pending.reaches[slot] + facts[2]) * (1 + MARGIN)
+    cells, pending, slot = scan.cells, scan.pending, scan.slots[seat]
+    facts, within = scan.facts + FACTS * seat, pending.reaches[slot]
+    room = (within + facts[ERROR] + facts[_SLACK]) * (1 + MARGIN)
     if scan.norm == Norm.SQUARES:
-        gain, spread, ceiling = -2 * facts[0], 2 * room, room * room - facts[1]
+        gain, spread, ceiling = -2 * facts[STEP], 2 * room, room * room - facts[SQUARE]
     else:
-        gain, spread, ceiling = 1 - MARGIN, 1.0, room - facts[3]
+        gain, spread, ceiling = 1 - MARGIN, 1.0, room - facts[_GAP]
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
     held, start = pending.held[slot], 0
-    while start < count:
+    while start < count:  # the first of the lower bounds, rearranged to need no root
         at = first + start
         products = convert(load(scores + start, GROUP), np.float32) * load(cells.steps + at, GROUP)
         values = multiply_add(products, gain, load(cells.biases + at, GROUP))
         hits = bits(values <= multiply_add(load(cells.errors + at, GROUP), spread, ceiling))
         while hits:
-            lane, hits = lowest_bit(hits), hits & (hits - 1)
-            error = np.float64(cells.errors[at + lane])
-            coded = gain * cells.steps[at + lane] * scores[start + lane]
-            if scan.norm == Norm.SQUARES:
-                coded = math.sqrt(
-                    maximum(coded + cells.biases[at + lane] + error * error + facts[1], 0.0)
-                )
-            lower = maximum(coded + facts[3] - error - facts[2], 0.0)
-            lowers[held], rows[held] = lower, cells.rows[at + lane]
-            held += 1
+            lane = lowest_bit(hits) & -LANES
+            hits &= ~(((1 << LANES) - 1) << lane)
+            bounds = _lower_bounds(scan, facts, at + lane, scores + (start + lane))
+            these = load(cells.rows + (at + lane), LANES)
+            held += append(lowers + held, rows + held, maximum(bounds, 0), these, bounds <= within)
         start += GROUP
     before = pending.held[slot]
     if held > before:
@@ -147,6 +177,8 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
             node = descend(scan.router, node, point, 1.0)
         scan.homes[slot] = scan.router.regions[node]
     for turn in range(-count, 2 * scan.cell_count):
+        for slot in range(count if turn == 0 else 0):
+            leave_home(pending, slot)
         if turn < 0:
             cell, earlier = scan.homes[turn + count], 0
             while scan.homes[earlier] != cell:
@@ -168,7 +200,13 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
             for seat in range(seated):
                 if seat % QUERIES == 0:
                     call(
-                        scan.score, (start, size, scan.codes + seat * cells.words * cells.word_bytes, scan.scores)
+                        scan.score,
+                        (
+                            start,
+                            size,
+                            scan.codes + seat * cells.words * cells.word_bytes,
+                            scan.scores,
+                        ),
                     )
                 _sieve(scan, seat, start, size, scan.scores + seat % QUERIES * BLOCK)
             start += size

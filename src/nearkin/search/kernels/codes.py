@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES, LAYOUT
-from nearkin.search.kernels.frames import EDGE, rounding
+from nearkin.search.kernels.frames import EDGE, FLOOR, rounding
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
 from nearkin.search.kernels.tiles import SPAN, Coding
 from nearkin.search.kernels.vectors import (
@@ -28,6 +28,9 @@ GROUP = 64  # cells are filled up to a multiple of this many rows
 GRID_TOP = 127
 GRID_OFFSET = 128
 MARGIN = 2.0**-20  # sixteen float32 roundings
+# What `encode` tells of a point: its step, its code's squared length, and upper bounds on its
+# distance from its code and on its own length.
+STEP, SQUARE, ERROR, LENGTH = range(4)
 STAGE = 32  # rows moved into a cell's frame at a time
 _PAIRED = not LAYOUT.quads
 _BYTE_TOP = 90 if _PAIRED else 127  # two products of up to 180 and 90 fit in 16 bits
@@ -43,7 +46,7 @@ class Coder(Struct):
 
 
 @helper
-def _finest_step(coder: Coder, point: Pointer) -> float:
+def _finest_step(coder: Coder, point: Pointer, facts: Pointer) -> float:
     """The least step at which no dot product of two codes can overflow."""
     tops = splat(np.float32(0), LANES)
     halves = whole = splat(np.float32(0), 2)
@@ -56,24 +59,25 @@ def _finest_step(coder: Coder, point: Pointer) -> float:
             column += LANES
         pairs = pair_totals(squares)
         halves, whole = maximum(halves, pairs), whole + pairs
-    squared = total(whole) * (coder.widen / coder.longest) ** 2
-    if _PAIRED and coder.coding == Coding.BYTES:
-        squared = maximum(squared, largest(halves) * (1 / _HALF_SPAN_LENGTH**2))
+    facts[LENGTH] = math.sqrt(np.float64(total(whole))) * coder.widen + FLOOR
     top = 1 / _BYTE_TOP if coder.coding == Coding.BYTES else 1 / 32767
-    return maximum(maximum(math.sqrt(squared), largest(tops) * top), 1 / EDGE)
+    step = maximum(maximum(largest(tops) * top, facts[LENGTH] / coder.longest), 1 / EDGE)
+    if _PAIRED and coder.coding == Coding.BYTES:
+        return maximum(step, math.sqrt(largest(halves)) * (1 / _HALF_SPAN_LENGTH))
+    return step
 
 
 @kernel
 def encode(
     coder: Coder, point: Pointer, grid: float, offset: int, codes: Pointer, facts: Pointer
 ) -> None:
-    """Code one point. `facts` gets its step, its code's squared length and its error, at most.
+    """Code one point, and write down its `facts`.
 
     Dot products let each point have a step of its own. Differences need the cell's `grid`, to
     whose range the point is clamped, and have no use for a length.
     """
     dotted = coder.coding <= Coding.FINE
-    step = np.float32(_finest_step(coder, point) if dotted else grid)
+    step = np.float32(_finest_step(coder, point, facts) if dotted else grid)
     shrink = np.float32(1) / step
     errors, squares, column = splat(np.float32(0), LANES), splat(np.int32(0), LANES), 0
     while column < coder.width:
@@ -92,12 +96,14 @@ def encode(
             store(codes + column, code + offset)
         column += LANES
     error = 0.5 if coder.coding == Coding.MAXIMA else np.float64(total(errors))
-    facts[0], facts[1] = step, np.float64(step) ** 2 * total(squares)
-    facts[2] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
+    facts[STEP], facts[SQUARE] = step, np.float64(step) ** 2 * total(squares)
+    facts[ERROR] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
 
 
 def encoder(coding: Coding, width: int) -> Callback:
-    coder = Coder(coding, width, 46000 - math.sqrt(width), 1 + rounding(width), 2.0**-6 + width * 2.0**-14)
+    coder = Coder(
+        coding, width, 46000 - math.sqrt(width), 1 + rounding(width), 2.0**-6 + width * 2.0**-14
+    )
     return Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
 
 
@@ -117,6 +123,7 @@ class Cells(Struct):
     rows: Pointer  # by position, from here on
     steps: Pointer
     errors: Pointer
+    lengths: Pointer
     biases: Pointer  # at most the code's squared length less the squared error; NaN for filling
 
 
@@ -163,9 +170,10 @@ def pack(packer: Packer, cell: int) -> None:
             store(box + (width + column), maximum(load(box + (width + column), LANES), some))
             column += LANES
         call(packer.encode, (point, cells.grids[cell], offset, packer.codes, facts))
-        error = np.float32(facts[2])
-        cells.steps[position], cells.errors[position] = facts[0], error
-        bias = facts[1] * (1 - MARGIN) - np.float64(error) ** 2 * (1 + MARGIN)
+        error = np.float32(facts[ERROR])
+        cells.steps[position], cells.errors[position] = facts[STEP], error
+        cells.lengths[position] = facts[LENGTH]
+        bias = facts[SQUARE] * (1 - MARGIN) - np.float64(error) ** 2 * (1 + MARGIN)
         cells.biases[position] = bias if cells.dotted else 0
         lane = position & (packer.tile_rows - 1)
         target = packer.tiles + ((position - lane) * cells.words + lane) * cells.word_bytes

@@ -95,8 +95,8 @@ def _trim(found: Collector, slot: int) -> None:
     """Sort a list, cut it to k, and tighten the bound."""
     distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
     held = found.held[slot]
-    if held <= FEW:
-        call(found.sort_few, (distances, rows, held))
+    if held * (held - found.in_order[slot]) <= FEW:
+        call(found.sort_few, (distances, rows, held, found.in_order[slot]))
     else:
         call(found.sort_many, (distances, rows, held))
     kept = found.held[slot] = found.in_order[slot] = minimum(held, found.k)
@@ -201,7 +201,7 @@ def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
         bounds=bounds.view(np.float64),
         last_rows=last_rows,
         measured=np.empty(AT_ONCE),
-        sort_few=Callback(sort_few, sorter, np.float64, np.int64, int),
+        sort_few=Callback(sort_few, sorter, np.float64, np.int64, int, int),
         sort_many=Callback(sort_many, sorter, np.float64, np.int64, int),
         tally=state[8:10],
     )

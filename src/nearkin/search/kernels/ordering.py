@@ -8,8 +8,12 @@ from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.structs import Pointer, Struct
 from nearkin.search.kernels.vectors import (
+    Vector,
     bits,
+    compressed,
+    convert,
     count_bits,
+    lane_numbers,
     largest,
     load,
     maximum,
@@ -17,12 +21,16 @@ from nearkin.search.kernels.vectors import (
     smallest,
     splat,
     store,
+    total,
     where,
 )
 
 STRIDE = 16  # every list here has this much room after its end
-FEW = 32
+FEW = 320 * LANES  # pairs times new pairs, up to which `sort_few` is the faster
 _DOUBLES = LANES // 2
+
+
+Pairs = tuple[Pointer, Pointer]  # float32 keys and int32 rows
 
 
 class Sorter(Struct):
@@ -38,13 +46,18 @@ def _copy_back(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) ->
 
 
 @kernel
-def sort_few(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) -> None:
-    """A pair's place is the number of pairs that come before it."""
+def sort_few(sorter: Sorter, distances: Pointer, rows: Pointer, count: int, in_order: int) -> None:
+    """A pair's place is the number of pairs that come before it. The first are `in_order`."""
     for start in range(0, count, _DOUBLES):
         own, own_rows = load(distances + start, _DOUBLES), load(rows + start, _DOUBLES)
-        ranks = splat(0, _DOUBLES)
-        for i in range(count):
-            ranks = where((own > distances[i]) | ((own == distances[i]) & (own_rows > rows[i])), ranks + 1, ranks)
+        known = 1 if start + _DOUBLES <= in_order else 0
+        ranks = (convert(lane_numbers(_DOUBLES), np.int64) + start) * known
+        for i in range(in_order * known, count):
+            ranks = where(
+                (own > distances[i]) | ((own == distances[i]) & (own_rows > rows[i])),
+                ranks + 1,
+                ranks,
+            )
         store(sorter.buckets + start, ranks)
     for i in range(count):
         sorter.distances[sorter.buckets[i]], sorter.rows[sorter.buckets[i]] = distances[i], rows[i]
@@ -89,6 +102,16 @@ def sort_many(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) -> 
 
 
 @helper
+def count_within(keys: Pointer, count: int, limit: float) -> int:
+    """How many of the float32 keys do not exceed `limit`."""
+    below = splat(np.int32(0), LANES)
+    for start in range(0, count, LANES):
+        within = (load(keys + start, LANES) <= limit) & (lane_numbers(LANES) < count - start)
+        below = where(within, below + 1, below)
+    return np.int64(total(below))
+
+
+@helper
 def rough_kth(keys: Pointer, count: int, k: int) -> float:
     """A value that at least k of the finite float32 keys, and seldom many more, do not exceed."""
     store(keys + count, splat(np.float32(math.nan), STRIDE))
@@ -98,9 +121,10 @@ def rough_kth(keys: Pointer, count: int, k: int) -> float:
         lows, highs = minimum(some, lows), maximum(some, highs)
     low, high = smallest(lows), largest(highs)
     for _ in range(20):
-        middle, below = (low + high) * np.float32(0.5), 0
+        middle, counts = (low + high) * np.float32(0.5), splat(np.int32(0), STRIDE)
         for start in range(0, count, STRIDE):
-            below += count_bits(bits(load(keys + start, STRIDE) <= middle))
+            counts = where(load(keys + start, STRIDE) <= middle, counts + 1, counts)
+        below = total(counts)
         low, high = (middle, high) if below < k else (low, middle)
         if k <= below <= k + (k >> 3) + 1:
             break
@@ -108,11 +132,21 @@ def rough_kth(keys: Pointer, count: int, k: int) -> float:
 
 
 @helper
-def keep_within(keys: Pointer, rows: Pointer, count: int, limit: float) -> int:
-    """Drop the pairs whose key is over `limit`, and return how many are left."""
+def append(keys: Pointer, rows: Pointer, new_keys: Vector, new_rows: Vector, mask: Vector) -> int:
+    """Write the lanes inside `mask`, and return how many. A whole vector is overwritten."""
+    store(keys, compressed(new_keys, mask))
+    store(rows, compressed(new_rows, mask))
+    return count_bits(bits(mask))
+
+
+@helper
+def sift(source: Pairs, count: int, above: float, limit: float, target: Pairs) -> int:
+    """Copy the pairs whose key is over `above` and at most `limit`, in place if need be."""
     kept = 0
-    for i in range(count):
-        key = keys[i]
-        keys[kept], rows[kept] = key, rows[i]
-        kept += key <= limit
+    for start in range(0, count, LANES):
+        keys = load(source[0] + start, LANES)
+        wanted = (keys > above) & (keys <= limit) & (lane_numbers(LANES) < count - start)
+        kept += append(
+            target[0] + kept, target[1] + kept, keys, load(source[1] + start, LANES), wanted
+        )
     return kept

@@ -8,7 +8,7 @@ import math
 
 from nearkin.search.kernels.collector import AT_ONCE, Collector, reach
 from nearkin.search.kernels.compiler import helper, kernel
-from nearkin.search.kernels.ordering import rough_kth
+from nearkin.search.kernels.ordering import count_within, rough_kth, sift
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.vectors import maximum, minimum
 
@@ -25,7 +25,8 @@ class Pending(Struct):
     reaches: Pointer
     shortfalls: Pointer  # how far lower bounds have been under the truth
     due: Pointer  # how many more promising rows it takes to settle the list
-    chosen: Pointer
+    chosen: Pointer  # the rows that are being verified
+    chosen_lowers: Pointer
 
 
 @helper
@@ -33,7 +34,14 @@ def clear(pending: Pending, slot: int) -> None:
     found = pending.found
     pending.held[slot], pending.shortfalls[slot] = 0, 0
     pending.reaches[slot] = reach(found, slot, found.bounds[slot]) * pending.scale
-    pending.due[slot] = found.k if found.bounds[slot] == math.inf else 4 * found.k
+    pending.due[slot] = found.k
+
+
+@helper
+def leave_home(pending: Pending, slot: int) -> None:
+    """A hint that the home cell has not bettered is close enough to be kept to the end."""
+    if pending.found.held[slot] == 0 and pending.found.bounds[slot] < math.inf:
+        pending.due[slot] += 4 * pending.found.k
 
 
 @helper
@@ -46,14 +54,12 @@ def _promise(pending: Pending, slot: int) -> float:
 def admit(pending: Pending, slot: int, stop: int) -> bool:
     """Take in the rows written after a list's end, and say whether it is time to settle it."""
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
-    held, due, promise = pending.held[slot], pending.due[slot], _promise(pending, slot)
-    within = pending.reaches[slot]
-    for i in range(held, stop):
-        lower = lowers[i]
-        lowers[held], rows[held] = lower, rows[i]
-        held, due = held + (lower <= within), due - (lower <= promise)
-    pending.held[slot], pending.due[slot] = held, due
-    return due <= 0 or held > pending.room
+    held = pending.held[slot]
+    new = (lowers + held, rows + held)
+    count = sift(new, stop - held, -1.0, pending.reaches[slot], new)
+    due = pending.due[slot] - count_within(lowers + held, count, _promise(pending, slot))
+    pending.held[slot], pending.due[slot] = held + count, due
+    return due <= 0 or held + count > pending.room
 
 
 @kernel
@@ -61,25 +67,21 @@ def settle(pending: Pending, slot: int, wholly: int) -> None:
     """Verify the promising rows of a list, or all those in reach, and drop those out of reach."""
     found, chosen, k = pending.found, pending.chosen, pending.found.k
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
-    held, promise, promising = pending.held[slot], _promise(pending, slot), 0
-    for i in range(held):
-        promising += lowers[i] <= promise
+    held, promise = pending.held[slot], _promise(pending, slot)
     # The best few go first, and will rule out most of the others.
-    if promising > k + (k >> 2) + 2 or held > pending.room:
+    if count_within(lowers, held, promise) > k + (k >> 2) + 2 or held > pending.room:
         promise = rough_kth(lowers, held, k + 1)
     while held:
-        within, kept, count, lowest = pending.reaches[slot], 0, 0, 0.0
+        within = pending.reaches[slot]
         promise = minimum(promise, within)
-        for i in range(held):
-            lower, row = lowers[i], rows[i]
-            lowers[kept], rows[kept], chosen[count] = lower, row, row
-            kept += (lower > promise) & (lower <= within)
-            count += lower <= promise
-            lowest = lower if lower <= promise else lowest
-        held = kept
+        count = sift((lowers, rows), held, -1.0, promise, (pending.chosen_lowers, chosen))
+        held = sift((lowers, rows), held, promise, within, (lowers, rows))
         if count:
             call(pending.verify, (slot, chosen, count))
-            shortfall = reach(found, slot, found.measured[(count - 1) % AT_ONCE]) * pending.scale - lowest
+            shortfall = (
+                reach(found, slot, found.measured[(count - 1) % AT_ONCE]) * pending.scale
+                - pending.chosen_lowers[count - 1]
+            )
             if shortfall < math.inf:
                 weight = 1.0 if within == math.inf else 0.3
                 pending.shortfalls[slot] += weight * (shortfall - pending.shortfalls[slot])

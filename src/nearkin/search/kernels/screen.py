@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.codes import MARGIN
+from nearkin.search.kernels.codes import ERROR, LENGTH, MARGIN, SQUARE, STEP
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.cpu import LANES
@@ -14,6 +14,7 @@ from nearkin.search.kernels.tiles import QUERY_OFFSET, add_products
 from nearkin.search.kernels.vectors import load, maximum, prefetch, splat, total
 
 LINE = 64  # codes in a cache line
+_SUM = LENGTH  # of a row's codes: a fact that takes the place of one not needed
 _REGISTER = 4 * LANES
 
 
@@ -22,7 +23,7 @@ class RowCodes(Struct):
     columns: int
     width: int  # the frame's, rounded up to a whole LINE
     codes: Pointer  # int8: [row, width]
-    facts: Pointer  # [row, step or squared length or error or the sum of its codes]
+    facts: Pointer  # four for each row
 
 
 @kernel
@@ -32,8 +33,10 @@ def code_rows(coded: RowCodes, encode: Callback, points: Pointer, first: int, st
         call(encode, (point, 0.0, 0, view(codes, np.uint8), coded.facts + 4 * row))
         sums = splat(np.int32(0), LANES)
         for column in range(0, coded.width, _REGISTER):
-            sums = add_products(sums, load(codes + column, _REGISTER), splat(np.uint8(1), _REGISTER))
-        coded.facts[4 * row + 3] = total(sums)
+            sums = add_products(
+                sums, load(codes + column, _REGISTER), splat(np.uint8(1), _REGISTER)
+            )
+        coded.facts[4 * row + _SUM] = total(sums)
 
 
 class Screen(Struct):
@@ -68,12 +71,20 @@ def raise_bounds(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, coun
         products, column = splat(np.int32(0), LANES), 0
         while column < width:
             prefetch(coded.codes + (later * width + column))
-            products = add_products(products, load(codes + column, _REGISTER), load(query + column, _REGISTER))
+            products = add_products(
+                products, load(codes + column, _REGISTER), load(query + column, _REGISTER)
+            )
             if _REGISTER < LINE:
                 half = column + _REGISTER
-                products = add_products(products, load(codes + half, _REGISTER), load(query + half, _REGISTER))
+                products = add_products(
+                    products, load(codes + half, _REGISTER), load(query + half, _REGISTER)
+                )
             column += LINE
-        product = facts[0] * own[0] * np.int32(total(products) - QUERY_OFFSET * np.int64(facts[3]))
-        squares = (facts[1] + own[1]) * (1 - MARGIN) - 2 * product
-        lower = (math.sqrt(maximum(squares, 0.0)) - facts[2] - own[2]) * screen.scale
+        product = (
+            facts[STEP]
+            * own[STEP]
+            * np.int32(total(products) - QUERY_OFFSET * np.int64(facts[_SUM]))
+        )
+        squares = (facts[SQUARE] + own[SQUARE]) * (1 - MARGIN) - 2 * product
+        lower = (math.sqrt(maximum(squares, 0.0)) - facts[ERROR] - own[ERROR]) * screen.scale
         lowers[i] = maximum(lower, lowers[i])

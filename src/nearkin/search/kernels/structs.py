@@ -4,10 +4,12 @@ A pointer compiles several times faster than a Numba array, and a record crosses
 in one word. In a kernel, `p[i]` is an element and `p + i` is another pointer.
 """
 
+import array
 import dataclasses
 import enum
 import functools
 import operator
+import struct
 from typing import Any, TypeAlias, dataclass_transform
 
 import numba
@@ -54,9 +56,18 @@ def _pointer_type(dtype: np.dtype[Any]) -> Any:
 
 
 @functools.cache
-def _struct_type(kind: type, field_types: tuple[Any, ...]) -> Any:
-    names = [field.name for field in dataclasses.fields(kind)]
-    return _StructType(kind.__name__, dict(zip(names, field_types, strict=True)))
+def _callback_type(kinds: tuple[Any, ...]) -> Any:
+    scalars = {int: types.int64, float: types.float64}
+    return _CallbackType(
+        tuple(scalars.get(kind) or _pointer_type(np.dtype(kind)) for kind in kinds)
+    )
+
+
+_constant_type = functools.cache(types.IntegerLiteral)
+
+# Numba's types are slow to hash, but each is made once and lives on, so its id can stand for it.
+_STRUCT_TYPES: dict[tuple[Any, ...], Any] = {}
+_VARIANTS: dict[tuple[Any, ...], tuple[Any, int]] = {}
 
 
 def _word(value: Any) -> tuple[Any, int]:
@@ -64,13 +75,15 @@ def _word(value: Any) -> tuple[Any, int]:
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         return _pointer_type(value.dtype), value.ctypes.data
+    if type(value) is int:
+        return types.int64, value
+    if isinstance(value, float):
+        return types.float64, struct.unpack("q", struct.pack("d", value))[0]
+    if isinstance(value, enum.IntEnum):
+        return _constant_type(int(value)), value
     if isinstance(value, Struct | Callback):
         return value._numba_type_, value._address
-    if isinstance(value, enum.IntEnum):
-        return types.literal(int(value)), value
-    if isinstance(value, float):
-        return types.float64, int(np.float64(value).view(np.int64))
-    return types.int64, operator.index(value)
+    return types.int64, int(value)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -89,9 +102,14 @@ class Struct:
 
     def __post_init__(self) -> None:
         field_types, words = zip(*map(_word, vars(self).values()), strict=True)
-        memory = np.array(words, np.int64)
-        numba_type = _struct_type(type(self), field_types)
-        vars(self).update(_numba_type_=numba_type, _memory=memory, _address=memory.ctypes.data)
+        key = (type(self), *map(id, field_types))
+        if key not in _STRUCT_TYPES:
+            fields = dict(zip(vars(self), field_types, strict=True))
+            _STRUCT_TYPES.setdefault(key, _StructType(type(self).__name__, fields))
+        memory = array.array("q", words)
+        vars(self).update(
+            _numba_type_=_STRUCT_TYPES[key], _memory=memory, _address=memory.buffer_info()[0]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied")
@@ -105,27 +123,30 @@ class Callback:
 
     def __init__(self, function: Any, first: Struct | None, *others: Any) -> None:
         """Without a `first` it only holds a place, and must not be called."""
-        scalars = {int: types.int64, float: types.float64}
-        arguments = tuple(scalars.get(kind) or _pointer_type(np.dtype(kind)) for kind in others)
-        self._first, self._memory = first, np.zeros(2, np.int64)
+        self._first, self._numba_type_, words = first, _callback_type(others), [0, 0]
         if first:
-            compiled = _variant(function, (first._numba_type_, *arguments))
-            code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-            self._memory[:] = code, first._address
-        self._numba_type_, self._address = _CallbackType(arguments), self._memory.ctypes.data
+            signature = (first._numba_type_, *self._numba_type_.arguments)
+            words = [_variant(function, signature)[1], first._address]
+        self._memory = array.array("q", words)
+        self._address = self._memory.buffer_info()[0]
 
 
 def launch(function: Any, *arguments: Any) -> Any:
     """Run a kernel that takes pointers, on arrays."""
     signature, words = zip(*map(_word, arguments), strict=True)
     passed = (w if isinstance(a, np.ndarray) else a for a, w in zip(arguments, words, strict=True))
-    return _variant(function, signature).entry_point(*passed)
+    return _variant(function, signature)[0](*passed)
 
 
-def _variant(function: Any, signature: tuple[Any, ...]) -> Any:
-    if signature not in function.overloads:
+def _variant(function: Any, signature: tuple[Any, ...]) -> tuple[Any, int]:
+    """A compiled kernel: its entry from Python, and the address of its code."""
+    key = (function, *map(id, signature))
+    if key not in _VARIANTS:
         function.compile(signature)
-    return function.overloads[signature]
+        compiled = function.overloads[signature]
+        code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        _VARIANTS[key] = compiled.entry_point, code
+    return _VARIANTS[key]
 
 
 def _read(builder: Any, record: Any, position: int, kind: Any) -> Any:

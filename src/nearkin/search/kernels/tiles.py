@@ -3,7 +3,6 @@
 Codes are grouped into words of 4 bytes (8 for `SUMS`). A tile holds the first word of each of
 its rows, then the second word of each, and so on, so a lane of a register belongs to one row
 and a query's word is repeated across the lanes. Queries are interleaved in the same way.
-This file is all that knows of x86.
 """
 
 import enum
@@ -181,7 +180,9 @@ def _accumulate(builder: Any, coding: Coding, totals: list[Any], args: Any) -> l
             one = builder.load(builder.gep(these, [I64(query)]), align=1)
             repeated = repeat(builder, one, rows[0].type.count)
             for slot, register in zip(slots[query * len(rows) :], rows, strict=False):
-                builder.store(_STEPS[coding][1](builder, builder.load(slot), register, repeated), slot)
+                builder.store(
+                    _STEPS[coding][1](builder, builder.load(slot), register, repeated), slot
+                )
     return [builder.load(slot) for slot in slots]
 
 
@@ -194,15 +195,21 @@ def _score_span(_: Any, tiles: Any, span: Any, starts: Any, scores: Any, adds: A
     def lower(_context: Any, builder: Any, _: Any, args: Any) -> None:
         totals = [_register(lane)(None)] * LAYOUT.tile_registers
         if coding is Coding.BYTES:
-            totals = [builder.load(at, align=1) for at in _registers(builder, args[2], I64(0), lane)]
-        totals = _accumulate(builder, coding, totals * QUERIES, cgutils.unpack_tuple(builder, args[1]))
+            totals = [
+                builder.load(at, align=1) for at in _registers(builder, args[2], I64(0), lane)
+            ]
+        totals = _accumulate(
+            builder, coding, totals * QUERIES, cgutils.unpack_tuple(builder, args[1])
+        )
 
         def write(adding: bool) -> None:
             for position, total in enumerate(totals):
                 query, register = divmod(position, LAYOUT.tile_registers)
                 score = _scores(builder, coding, total)
                 at = _at(builder, args[3], query * BLOCK + register * score.type.count, score.type)
-                builder.store(builder.add(score, builder.load(at, align=1)) if adding else score, at, align=1)
+                builder.store(
+                    builder.add(score, builder.load(at, align=1)) if adding else score, at, align=1
+                )
 
         with builder.if_else(args[4] if coding.paired else I1(0)) as branches:
             for branch, adding in zip(branches, (True, False), strict=True):
@@ -251,7 +258,11 @@ def score_rows(tiles: Tiles, first: int, count: int, queries: Pointer, scores: P
     while row < count:
         word = 0
         while word < tiles.words:
-            span = (codes + word * _WORD_ROW, queries + word * 4 * QUERIES, minimum(tiles.span, tiles.words - word))
+            span = (
+                codes + word * _WORD_ROW,
+                queries + word * 4 * QUERIES,
+                minimum(tiles.span, tiles.words - word),
+            )
             _score_span(tiles, span, starts, scores + row, word > 0)
             word, starts = word + tiles.span, starts + tiles.rows
         row, codes = row + tiles.rows, codes + tiles.words * _WORD_ROW

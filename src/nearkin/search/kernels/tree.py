@@ -17,7 +17,7 @@ from nearkin.search.kernels.collector import (
 )
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.frames import FLOOR, Frame, Norm, add_term, localise
-from nearkin.search.kernels.ordering import keep_within, rough_kth
+from nearkin.search.kernels.ordering import rough_kth, sift
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.vectors import (
     bits,
@@ -37,6 +37,7 @@ from nearkin.search.kernels.vectors import (
 FAN = 16
 LEAF = 32
 _LIST = 16  # the k up to which the best keys stay in registers
+_HALF_LIST = _LIST // 2
 _LARGEST_KEY = 2.0**127  # over that of any row, and under that of an absent child
 
 
@@ -87,8 +88,11 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
     """
     tree, found, point, columns = walk.tree, walk.found, walk.point, walk.tree.columns
     k = found.k + (found.batch.first_row >= 0)
-    limit, best = np.float32(_key_limit(walk, slack)), splat(np.float32(math.inf), _LIST)
+    limit = np.float32(_key_limit(walk, slack))
+    # The least keys so far, by rank. Apart like this, only half of each insertion waits on a shift.
+    evens = odds = splat(np.float32(math.inf), _HALF_LIST)
     node, level, held, due, tested = tree.root, 0, 0, k, 0
+    candidates = (walk.keys, walk.rows)
     while True:
         tested += 1
         if node >= tree.leaf_count:
@@ -120,12 +124,15 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                     lane = lowest_bit(hits)
                     key, hits = walk.leaf_keys[lane], hits & (hits - 1)
                     walk.keys[held], walk.rows[held], held = key, tree.rows[start + lane], held + 1
+                    evens, odds = (
+                        minimum(maximum(shifted_up(odds), key), evens),
+                        minimum(maximum(evens, key), odds),
+                    )
                     expect_row(found, tree.rows[start + lane])
-                    best = minimum(maximum(shifted_up(best), key), best)
                 if guessing and held >= due:
                     if k <= _LIST:
-                        store(walk.leaf_keys, best)
-                        kth = np.float64(walk.leaf_keys[k - 1])
+                        store(walk.leaf_keys, evens if k & 1 else odds)
+                        kth = np.float64(walk.leaf_keys[(k - 1) >> 1])
                     else:
                         kth = rough_kth(walk.keys, held, k)
                     gap = math.sqrt(kth) if tree.norm == Norm.SQUARES else kth
@@ -134,11 +141,11 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                         limit, np.float32(gap * gap if tree.norm == Norm.SQUARES else gap)
                     )
                     if k > _LIST:
-                        held = keep_within(walk.keys, walk.rows, held, limit)
+                        held = sift(candidates, held, -1.0, limit, candidates)
                         due = held + (held >> 1)
                 if held > walk.room or not guessing:
                     call(
-                        walk.verify, (0, walk.rows, keep_within(walk.keys, walk.rows, held, limit))
+                        walk.verify, (0, walk.rows, sift(candidates, held, -1.0, limit, candidates))
                     )
                     limit, held, due = minimum(limit, np.float32(_key_limit(walk, slack))), 0, k
         while level:  # go to the nearest unvisited child within the limit
@@ -152,7 +159,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                 break
             level -= 2 * FAN
         if not level:
-            call(walk.verify, (0, walk.rows, keep_within(walk.keys, walk.rows, held, limit)))
+            call(walk.verify, (0, walk.rows, sift(candidates, held, -1.0, limit, candidates)))
             found.tally[1] += tested
             return np.float64(limit)
 

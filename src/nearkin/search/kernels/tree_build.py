@@ -2,7 +2,7 @@
 
 import math
 
-from nearkin.search.kernels.compiler import kernel
+from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import Frame
 from nearkin.search.kernels.splits import Splitter
@@ -28,13 +28,15 @@ class Planter(Struct):
     splitter: Splitter
     columns: int
     order: Pointer  # rows by region
+    edges: Pointer  # where each region begins
+    depths: Pointer  # by region
     rows: Pointer  # rows by leaf
     leaves: Pointer
-    level: Level  # the leaves of the last region
+    level: Level  # the leaves of the last call
 
 
-@kernel
-def plant(planter: Planter, start: int, stop: int, depth: int, leaf: int) -> int:
+@helper
+def _plant_region(planter: Planter, start: int, stop: int, depth: int, leaf: int) -> int:
     """Split a region and store its leaves, numbered from `leaf`. Returns the next number."""
     splitter, level, frame, columns = (
         planter.splitter,
@@ -67,6 +69,18 @@ def plant(planter: Planter, start: int, stop: int, depth: int, leaf: int) -> int
             store(level.boxes + ((2 * leaf + 1) * width + column), high)
         leaf, first = leaf + 1, first + size
     return leaf
+
+
+@kernel
+def plant(planter: Planter, first: int, stop: int) -> int:
+    """Turn some regions into leaves, and return how many."""
+    leaves, edges = 0, planter.edges
+    for region in range(first, stop):
+        if edges[region] < edges[region + 1]:
+            leaves = _plant_region(
+                planter, edges[region], edges[region + 1], planter.depths[region], leaves
+            )
+    return leaves
 
 
 @kernel

@@ -14,6 +14,8 @@ from numba.core import cgutils
 from numba.core.imputils import lower_builtin
 from numba.extending import intrinsic, models, register_model, type_callable
 
+from nearkin.search.kernels.cpu import X86_FORMS
+
 Vector: TypeAlias = Any
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 
@@ -316,6 +318,34 @@ def shifted_up(_: Any, vector: Any) -> Any:
         return pick(builder, args[0], [vector.count, *range(vector.count - 1)], args[0].type(None))
 
     return vector(vector), lower
+
+
+@intrinsic
+def compressed(_: Any, vector: Any, mask: Any) -> Any:
+    """The 32-bit lanes inside `mask`, moved to the front. The others hold anything."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = args[0].type
+        if not (X86_FORMS and vector.count == 8):
+            name = f"llvm.experimental.vector.compress.{_suffix(kind)}"
+            return call_llvm(builder, name, kind, *args, kind(ir.Undefined))
+        # AVX2 has no such instruction, so look up the permutation for each of the 256 masks.
+        orders = [sorted(range(8), key=lambda lane: ~mask >> lane & 1) for mask in range(256)]
+        data = cgutils.make_bytearray(b"".join(map(bytes, orders)))
+        table = builder.bitcast(
+            context.insert_unique_const(builder.module, "compressions", data), I64.as_pointer()
+        )
+        entry = builder.load(
+            builder.gep(table, [builder.zext(builder.bitcast(args[1], I8), I64)]), align=1
+        )
+        words = ir.VectorType(I32, 8)
+        order = builder.zext(builder.bitcast(entry, ir.VectorType(I8, 8)), words)
+        moved = call_llvm(
+            builder, "llvm.x86.avx2.permd", words, builder.bitcast(args[0], words), order
+        )
+        return builder.bitcast(moved, kind)
+
+    return vector(vector, mask), lower
 
 
 @intrinsic
