@@ -3,15 +3,14 @@
 import numpy as np
 
 from nearkin.search.brute import BruteEngine
+from nearkin.search.catalogue import space_for
 from nearkin.search.cells import CellEngine
 from nearkin.search.engine import Material
 from nearkin.search.kernels.frames import Norm
-from nearkin.search.metrics import find_metric
 from nearkin.search.partition import frame_of
 from nearkin.search.repeats import distinct_rows
 from nearkin.search.searcher import Searcher
 from nearkin.search.sketch import Sketch, Spectrum
-from nearkin.search.space import Space
 from nearkin.search.tree import TreeEngine
 
 METRICS = [
@@ -26,11 +25,11 @@ METRICS = [
 ]
 
 
-def searchers(X, metric, p=None, threads=2):
-    space = Space(X, find_metric(metric, p), copy=True, threads=threads)
-    rows, next_copy = distinct_rows(space.rows, threads)
-    frame = frame_of(space.points, rows)
-    material = Material(space.points, rows, frame, space.norm, space.metric.tight, threads)
+def searchers(X, metric, p=None, threads=2, **parameters):
+    space = space_for(X, metric, p, parameters, copy=True, threads=threads)
+    rows, next_copy = distinct_rows(space.rows, np.arange(len(X), dtype=np.int32), threads)
+    frame, norm = frame_of(space.points, rows), space.metric.norm
+    material = Material(space.points, rows, frame, norm, space.metric.tight, threads)
     engines = {
         "brute": BruteEngine(rows, space.columns),
         "tree": TreeEngine(material),
@@ -38,9 +37,9 @@ def searchers(X, metric, p=None, threads=2):
         "cells": CellEngine(material),
         "small cells": CellEngine(material, size=100),
     }
-    if space.norm is Norm.SQUARES:
+    if norm is Norm.SQUARES:
         engines["fine cells"] = CellEngine(material, fine=True, size=500)
-    if space.norm is Norm.SQUARES and space.columns >= 16 and len(rows) >= 200:
+    if norm is Norm.SQUARES and space.columns >= 16 and len(rows) >= 200:
         basis = Spectrum(space.points, rows, frame, 8, threads).basis
         sketched = material.through(Sketch(space.points, frame, basis, threads))
         engines |= {"sketched tree": TreeEngine(sketched), "sketched cells": CellEngine(sketched)}

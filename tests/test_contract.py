@@ -1,7 +1,5 @@
 """What every engine promises. test_layouts.py runs this again at the other vector widths."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from engines import METRICS, searchers
@@ -10,7 +8,7 @@ from hypothesis import strategies as st
 from oracle import assert_nearest, whole_number_neighbours
 from shapes import PLACES, SHAPES, make
 
-from nearkin.search.kernels.collector import NEW, NO_ROW
+from nearkin.search.radius import search_radius
 
 
 def assert_same_bits(answer, expected, name=""):
@@ -109,12 +107,9 @@ def assert_bounds_hold(X, query, metric, p=None):
     (distances,), _ = engines.pop("brute").search(query[None], count, 1)
     expected = np.searchsorted(distances, distances, side="right")
     for name, searcher in engines.items():
-        batch = searcher.new_batch(
-            np.empty((count, count)), np.empty((count, count), np.int64), NEW
-        )
-        searcher.load(batch, np.tile(query, (count, 1)), 0, 1)
-        searcher.run(dataclasses.replace(batch, hints=distances), count, 2)
-        np.testing.assert_array_equal((batch.indices != NO_ROW).sum(axis=1), expected, name)
+        queries = np.tile(query, (count, 1))
+        found = search_radius(searcher, queries, distances, 2, stored=False, by_row=False)
+        np.testing.assert_array_equal(np.diff(found.offsets), expected, name)
 
 
 @given(

@@ -1,15 +1,18 @@
 """The public face of the search."""
 
-from typing import Any, NamedTuple
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.search import validation
-from nearkin.search.metrics import find_metric
+from nearkin.search.catalogue import MetricChoice, space_for
 from nearkin.search.planner import ALGORITHMS, Plan, Planner
-from nearkin.search.space import Space
+from nearkin.search.radius import RadiusNeighbors, search_radius
 from nearkin.search.threads import thread_count
+
+_USUAL_K = 30  # for planning a radius search
 
 
 class Neighbors(NamedTuple):
@@ -24,13 +27,16 @@ class Index:
 
     Parameters
     ----------
-    X : array-like of shape (rows, columns)
+    X : array-like or SciPy sparse matrix of shape (rows, columns)
         Finite real numbers.
-    metric : str, default="euclidean"
-        "euclidean", "manhattan", "minkowski", "chebyshev", "cosine" or "haversine" (latitude and
-        longitude in radians). Giving `p` alone means "minkowski".
+    metric : str or callable, default="euclidean"
+        "euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "haversine" (latitude and
+        longitude in radians), "inner_product" (largest first, reported negated), any other name
+        that scikit-learn takes, or a function of two rows. Giving `p` alone means "minkowski".
     p : float, optional
         Minkowski's power: any number above 0, infinity included.
+    metric_params : dict, optional
+        `w` (column weights), `V` for "seuclidean", `VI` for "mahalanobis", or a function's own.
     algorithm : {"auto", "brute", "tree", "cells"}, default="auto"
         The engine. It changes the speed and never the answer.
     n_jobs : int, optional
@@ -49,23 +55,33 @@ class Index:
     def __init__(
         self,
         X: ArrayLike,
-        metric: str | None = None,
+        metric: MetricChoice = None,
         *,
         p: float | None = None,
+        metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm {algorithm!r} is not one of {', '.join(ALGORITHMS)}")
-        self._options = {"metric": metric, "p": p, "algorithm": algorithm, "n_jobs": n_jobs}
-        self._threads = thread_count(n_jobs)
-        rows = validation.as_table(X, "X")
-        validation.check_rows(rows)
-        copy = copy and not isinstance(X, np.memmap)
-        self._space = Space(rows, find_metric(metric, p), copy=copy, threads=self._threads)
-        self._planner = Planner(self._space, algorithm, self._threads)
-        self._count, self._columns = rows.shape
+        self._options: dict[str, Any] = {
+            "metric": metric,
+            "p": p,
+            "metric_params": deepcopy(metric_params),
+            "algorithm": algorithm,
+            "n_jobs": n_jobs,
+        }
+        self._threads, copy = thread_count(n_jobs), copy and not isinstance(X, np.memmap)
+        self._space = space_for(
+            X, metric, p, self._options["metric_params"] or {}, copy=copy, threads=self._threads
+        )
+        self._restrict(None)
+
+    def _restrict(self, rows: NDArray[np.int32] | None) -> None:
+        """Let only these rows be neighbours. The others keep their numbers."""
+        self._rows, self._count = rows, len(self) if rows is None else len(rows)
+        self._planner = Planner(self._space, rows, self._options["algorithm"], self._threads)
 
     def query(self, Q: ArrayLike | None, k: int) -> Neighbors:
         """The `k` nearest rows to each row of `Q`. Equal distances go to the lower row.
@@ -74,11 +90,38 @@ class Index:
         left out of its own answer.
         """
         stored = Q is None
-        queries = self._space.rows if stored else validation.as_queries(Q, self._columns)
-        k = validation.as_k(k, self._count, stored)
-        validation.check_result_fits(len(queries), k)
-        searcher = self._planner.searcher_for(len(queries), k)
+        queries = self._space.source if stored else self._space.as_queries(Q)
+        count, k = queries.shape[0], validation.as_k(k, self._count, stored)
+        if 16 * count * k > validation.LARGE:
+            validation.check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
+        searcher = self._planner.searcher_for(count, k)
         return Neighbors._make(searcher.search(queries, k, self._threads, stored=stored))
+
+    def query_radius(
+        self,
+        Q: ArrayLike | None,
+        radius: ArrayLike,
+        *,
+        order: Literal["distance", "row"] = "distance",
+    ) -> RadiusNeighbors:
+        """Every row within `radius` of each row of `Q`, those exactly at it included.
+
+        `radius` is one number, or one for each query. Each query's rows come nearest first, or in
+        the order of their numbers. `Q=None` is as in `query`.
+        """
+        if order not in ("distance", "row"):
+            raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
+        stored = Q is None
+        queries = self._space.source if stored else self._space.as_queries(Q)
+        radii = validation.as_radii(
+            radius,
+            queries.shape[0],
+            signed=self._space.metric.name in ("inner_product", "a function"),
+        )
+        searcher = self._planner.searcher_for(len(radii), _USUAL_K)
+        return search_radius(
+            searcher, queries, radii, self._threads, stored=stored, by_row=order == "row"
+        )
 
     @property
     def plan(self) -> Plan:
@@ -86,14 +129,16 @@ class Index:
         return self._planner.plan
 
     def __len__(self) -> int:
-        return self._count
+        return int(self._space.source.shape[0])
 
     def __repr__(self) -> str:
-        return f"<Index of {self._count:,} rows by {self._columns:,} columns, {self._space.metric.name}>"
+        rows, columns = self._space.source.shape
+        return f"<Index of {rows:,} rows by {columns:,} columns, {self._space.metric.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
         # Engines hold addresses and depend on the CPU, so they are built anew.
-        return {"X": self._space.rows, **self._options}
+        return {"X": self._space.source, "options": self._options, "rows": self._rows}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Index.__init__(self, **state, copy=False)
+        Index.__init__(self, state["X"], **state["options"], copy=False)
+        self._restrict(state["rows"])

@@ -1,127 +1,124 @@
-"""One record for each metric: its reference distance, and the norm in which it is filtered."""
+"""The metrics that are a norm of the difference of two rows, and what every metric tells."""
 
-import dataclasses
 import math
-import numbers
-from collections.abc import Callable
 
 import numpy as np
 
 from nearkin.search.kernels.collector import Curve
-from nearkin.search.kernels.distances import Formula, Table, measure
+from nearkin.search.kernels.formulas import Formula, Storage
 from nearkin.search.kernels.frames import Norm
-from nearkin.search.kernels.structs import launch
 
-# Each takes some rows, their name, and the number of the first.
-Factors = Callable[[np.ndarray, str, int], np.ndarray]
+NOTHING = np.empty(0)
+_EXPONENTS = {Norm.SUM: 1.0, Norm.SQUARES: 0.5, Norm.MAXIMUM: 0.0}
 
 
-@dataclasses.dataclass(frozen=True)
 class Metric:
+    """A reference distance, and how a norm on the rows' points bounds it from below."""
+
     name: str
     formula: Formula
-    norm: Norm = Norm.SQUARES
-    p: float = 2.0
-    curve: Curve = Curve.STRAIGHT
-    factors: Factors | None = None  # one number for each row, which the formula needs
-    divided: bool = False  # points are rows over their factors
-    embed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # or made from both
-    slack: float = 0.0  # how far rounding can move two embedded points apart
+    storage = Storage.DENSE
+    p = 2.0
+    constants = NOTHING
+    term_cost = 0.15  # nanoseconds for each column of one distance
 
-    @property
-    def tight(self) -> bool:
-        """Whether the filter's norm orders points as this metric orders rows."""
-        return self.formula is not Formula.MINKOWSKI
+    norm: Norm | None = Norm.SQUARES  # None if nothing filters it
+    tight = True  # whether the norm orders points as the metric orders rows
+    curve = Curve.STRAIGHT
+    stretch = 1.0  # how much longer the norm can be than the curve says, rounding aside
+    base = gain = 0.0  # of Curve.PRODUCT
 
-    def filter_norm(self, columns: int) -> tuple[Norm, float]:
-        """The norm that bounds this metric best, and by what factor it can be the larger."""
-        exponents = {Norm.SUM: 1.0, Norm.SQUARES: 0.5, Norm.MAXIMUM: 0.0}
-        norm, factor = self.norm, 1.0
-        if self.formula is Formula.MINKOWSKI:
-            norm = min(Norm, key=lambda norm: abs(exponents[norm] - 1 / self.p))
-            factor = columns ** max(0.0, exponents[norm] - 1 / self.p)
-        error = 2.0**-40 + (columns + 8) * 2.0**-51 / min(self.p, 1)
-        return norm, factor * math.exp(min(error, 700))
+    recodes = False  # whether the formula reads `recode` of the rows
+    has_factors = False
+    divided = False  # points are rows over their factors
+    embeds = False  # points are `embed` of the rows
 
+    def recode(self, rows: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
-def table_of(formula: Formula, rows: np.ndarray, factors: np.ndarray, p: float = 2.0) -> Table:
-    columns, line = rows.shape[1], 64 // rows.itemsize
-    return Table(formula, rows, columns, factors, p, 2 + 16 * line // max(columns, line), line)
+    def factors(self, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
+        """The number for each row that the formula needs. Refuses rows that it cannot take."""
+        raise NotImplementedError
 
+    def fit(self, rows: np.ndarray, factors: np.ndarray) -> None:
+        """Look at all the stored rows, before any is embedded."""
 
-def _lengths(rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
-    """Euclidean lengths, with infinity for a row of zeros, which leaves it zeros when divided."""
-    lengths = np.empty(len(rows))
-    table = table_of(Formula.EUCLIDEAN, rows, lengths)
-    every = np.arange(len(rows), dtype=np.int32)
-    launch(measure, table, np.zeros(rows.shape[1]), every, len(rows), math.inf, lengths)
-    odd = np.flatnonzero((lengths != 0) & ((lengths < 2.0**-1022) | (lengths == np.inf)))
-    if len(odd):
-        raise ValueError(
-            f"row {first_row + odd[0]} of {name} has length {lengths[odd[0]]}, outside the normal "
-            "range of float64; rescale it, which changes no cosine distance"
-        )
-    lengths[lengths == 0] = np.inf
-    return lengths
+    def embed(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def embed_queries(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return self.embed(rows, factors)
+
+    def slacks(self, points: np.ndarray) -> np.ndarray | float:
+        """How far the rounding in `embed` can move each query's point and a row's apart."""
+        return 0.0
+
+    def rounding(self, columns: int) -> float:
+        """Over the relative error of the reference distance."""
+        return math.expm1(min(2.0**-40 + (columns + 8) * 2.0**-51 / min(self.p, 1), 700))
 
 
-def _latitude_cosines(rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
-    if rows.shape[1] != 2:
-        raise ValueError(
-            f"haversine needs 2 columns, latitude and longitude, but {name} has {rows.shape[1]}"
-        )
-    for column, (angle, most) in enumerate({"latitude": np.pi / 2, "longitude": 2 * np.pi}.items()):
-        beyond = np.flatnonzero(abs(rows[:, column]) > np.float32(most))
-        if len(beyond):
-            raise ValueError(
-                f"{name} has {angle} {rows[beyond[0], column]} at row {first_row + beyond[0]}, column "
-                f"{column}; haversine takes latitude, then longitude, in radians (see np.radians)"
-            )
-    return np.cos(rows[:, 0].astype(np.float64))
+class Minkowski(Metric):
+    """Any p, with or without a weight for each column's term."""
+
+    def __init__(self, p: float, columns: int, weights: np.ndarray | None = None) -> None:
+        formulas = {1: Formula.MANHATTAN, 2: Formula.EUCLIDEAN, math.inf: Formula.CHEBYSHEV}
+        self.p, self.formula = p, formulas.get(p, Formula.MINKOWSKI)  # type: ignore[call-overload]
+        self.name, self.tight = self.formula.name.lower(), p in formulas
+        self.norm = min(Norm, key=lambda norm: abs(_EXPONENTS[norm] - 1 / p))
+        self.stretch = columns ** max(0.0, _EXPONENTS[self.norm] - 1 / p)
+        self.term_cost = 0.15 if self.tight else 0.5
+        if weights is not None:
+            self.storage, self.embeds = Storage.WEIGHTED, True
+            self._scales = np.where(weights > 0, weights ** (1 / p), 0)
+            self.constants = weights if p in (1, 2) else np.concatenate([self._scales, weights])
+
+    def embed(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (rows * self._scales).clip(-(2.0**1000), 2.0**1000)
+
+    def slacks(self, points: np.ndarray) -> np.ndarray:
+        return abs(points).sum(axis=1) * 2.0**-51 + 2.0**-1000
 
 
-def _on_sphere(rows: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-    latitudes, longitudes = rows.T.astype(np.float64)
-    return np.column_stack(
-        [cosines * np.cos(longitudes), cosines * np.sin(longitudes), np.sin(latitudes)]
-    )
+class SquaredEuclidean(Metric):
+    name, formula, curve = "sqeuclidean", Formula.SQUARED, Curve.ROOT
 
 
-_MANHATTAN = Metric("manhattan", Formula.MANHATTAN, Norm.SUM, 1.0)
-_EUCLIDEAN = Metric("euclidean", Formula.EUCLIDEAN)
-_CHEBYSHEV = Metric("chebyshev", Formula.CHEBYSHEV, Norm.MAXIMUM, math.inf)
-_BY_NAME = {
-    "euclidean": _EUCLIDEAN,
-    "l2": _EUCLIDEAN,
-    "manhattan": _MANHATTAN,
-    "cityblock": _MANHATTAN,
-    "l1": _MANHATTAN,
-    "chebyshev": _CHEBYSHEV,
-    "cosine": Metric(
-        "cosine", Formula.COSINE, curve=Curve.HALF_SQUARE, factors=_lengths, divided=True
-    ),
-    "haversine": Metric(
-        "haversine",
-        Formula.HAVERSINE,
-        curve=Curve.ARC,
-        factors=_latitude_cosines,
-        embed=_on_sphere,
-        slack=2.0**-44,
-    ),
-}
+class Hamming(Metric):
+    name, formula, norm = "hamming", Formula.HAMMING, None
+
+    def __init__(self, columns: int, weights: np.ndarray | None) -> None:
+        self.p = float(columns)
+        if weights is not None:
+            self.storage, self.constants, self.p = Storage.WEIGHTED, weights, math.fsum(weights)
 
 
-def find_metric(name: str | None, p: float | None) -> Metric:
-    if p is not None and (not isinstance(p, numbers.Real) or not p > 0):
-        raise ValueError(f"p must be a number above 0, not {p!r}")
-    if name in (None, "minkowski"):
-        power = 2.0 if p is None else float(p)
-        named = {metric.p: metric for metric in (_MANHATTAN, _EUCLIDEAN, _CHEBYSHEV)}
-        return named.get(power) or Metric("minkowski", Formula.MINKOWSKI, p=power)
-    if not isinstance(name, str) or name not in _BY_NAME:
-        raise ValueError(
-            f"metric {name!r} is not one of {', '.join(sorted([*_BY_NAME, 'minkowski']))}"
-        )
-    if p is not None and p != _BY_NAME[name].p:
-        raise ValueError(f"p={p} contradicts metric={name!r}; p goes with metric='minkowski'")
-    return _BY_NAME[name]
+class Binary(Metric):
+    """A metric on rows of truth values, where any number but 0 is true."""
+
+    formula, norm, recodes, has_factors, term_cost = Formula.BINARY, None, True, True, 0.5
+
+    # With b and c the columns true in only one row, a those true in both and d in neither:
+    # top = (bc, b + c, d) . first three, and the distance is top / (top + (a, d, ad) . the rest).
+    FORMS = {  # noqa: RUF012
+        "dice": (0, 1, 0, 2, 0, 0),
+        "jaccard": (0, 1, 0, 1, 0, 0),
+        "rogerstanimoto": (0, 2, 0, 1, 1, 0),
+        "russellrao": (0, 1, 1, 1, 0, 0),
+        "sokalmichener": (0, 2, 0, 1, 1, 0),
+        "sokalsneath": (0, 2, 0, 1, 0, 0),
+        "yule": (1, 0, 0, 0, 0, 1),
+    }
+
+    def __init__(self, name: str, columns: int) -> None:
+        self.name, self.p = name, float(columns)
+        self.constants = np.array([*self.FORMS[name], 2 if name == "yule" else 1], np.float64)
+
+    def recode(self, rows: np.ndarray) -> np.ndarray:
+        packed = np.zeros((len(rows), -(-rows.shape[1] // 64) * 8), np.uint8)
+        packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows != 0, axis=1)
+        return packed.view(np.int64)
+
+    def factors(self, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
+        return np.bitwise_count(rows.view(np.uint64)).sum(axis=1, dtype=np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.search import costs
 from nearkin.search.brute import BruteEngine
 from nearkin.search.cells import CellEngine
+from nearkin.search.dense import DenseSpace
 from nearkin.search.engine import Engine, Material
 from nearkin.search.kernels.frames import MOST_COLUMNS, Norm
 from nearkin.search.partition import frame_of, sample_of
@@ -54,7 +55,9 @@ class _Trial(NamedTuple):
 class Planner:
     """Invests in steps, each once the queries can repay it: an engine, pilots, and a sketch."""
 
-    def __init__(self, space: Space, algorithm: str, threads: int) -> None:
+    def __init__(self, space: Space, rows: np.ndarray | None, algorithm: str, threads: int) -> None:
+        """Only `rows` can be neighbours, if they are given."""
+        self._rows = np.arange(space.source.shape[0], dtype=np.int32) if rows is None else rows
         self._space, self._algorithm, self._threads = space, algorithm, threads
         self._lock = threading.Lock()
         self._seen = self._next_review = 0
@@ -76,21 +79,24 @@ class Planner:
 
     def _review(self, expected: int, k: int) -> None:
         space, automatic = self._space, self._algorithm == "auto"
-        rows, columns = space.rows.shape
         if not self._material:
-            brute = costs.brute(rows, columns, space.metric)
-            if self._algorithm == "brute":
-                return self._stay_brute(brute, "asked for")
-            if columns > MOST_COLUMNS or (automatic and brute < costs.tree(0, columns)):
-                return self._stay_brute(
-                    brute, f"no filter pays on {rows:,} rows of {columns:,} columns"
+            rows, columns, norm = len(self._rows), space.table.columns, space.metric.norm
+            if not isinstance(space, DenseSpace) or norm is None:
+                return self._stay_unbuilt(
+                    f"the one engine for these rows under {space.metric.name}"
                 )
-            if automatic and brute * expected < costs.build(rows, columns):
-                return self._stay_brute(brute, "too few queries so far to repay building anything")
-            distinct, self._next_copy = distinct_rows(space.rows, self._threads)
+            if self._algorithm == "brute":
+                return self._stay_unbuilt("asked for")
+            if columns > MOST_COLUMNS or (
+                automatic and rows * space.row_cost < costs.tree(0, columns)
+            ):
+                return self._stay_unbuilt(f"no filter pays on {rows:,} rows of {columns:,} columns")
+            if automatic and rows * space.row_cost * expected < costs.build(rows, columns):
+                return self._stay_unbuilt("too few queries so far to repay building anything")
+            distinct, self._next_copy = distinct_rows(space.rows, self._rows, self._threads)
             frame = frame_of(space.points, distinct)
             self._material = Material(
-                space.points, distinct, frame, space.norm, space.metric.tight, self._threads
+                space.points, distinct, frame, norm, space.metric.tight, self._threads
             )
         if automatic and not self._sketch_weighed and self._seen >= _SKETCH_QUERIES:
             if trial := self._try_sketch(self._material, expected, k):
@@ -103,14 +109,11 @@ class Planner:
             self._adopt(self._cheapest(self._material, self._searcher))
         return None
 
-    def _stay_brute(self, cost: float, reason: str) -> None:
+    def _stay_unbuilt(self, reason: str) -> None:
         if not self._searcher:
-            rows, columns = self._space.rows.shape
-            engine = BruteEngine(np.arange(rows, dtype=np.int32), columns)
-            self._searcher, self.plan = (
-                Searcher(self._space, engine, NO_COPIES, cost),
-                Plan("brute", reason),
-            )
+            engine, cost = self._space.unbuilt_engine(self._rows)
+            self._searcher = Searcher(self._space, engine, NO_COPIES, cost)
+            self.plan = Plan(engine.name, reason)
 
     def _adopt(self, trial: _Trial) -> None:
         self._searcher, self._piloted, engine = trial.searcher, True, trial.searcher.engine
@@ -135,8 +138,8 @@ class Planner:
 
     def _pilot(self, searcher: Searcher) -> _Trial:
         space, engine = self._space, searcher.engine
-        pilots = space.rows[sample_of(engine.rows, _PILOTS)]
-        verified, filtered = searcher.count_work(pilots, min(_PILOT_K + 1, len(space.rows))) / len(
+        pilots = space.source[sample_of(engine.rows, _PILOTS)]
+        verified, filtered = searcher.count_work(pilots, min(_PILOT_K + 1, len(self._rows))) / len(
             pilots
         )
         trial = _Trial(
@@ -144,7 +147,7 @@ class Planner:
             filtered,
             verified,
             engine.cost(filtered),
-            costs.verify(verified, space.columns),
+            costs.verify(verified, space.row_cost),
         )
         searcher.cost = trial.cost
         return trial

@@ -7,8 +7,7 @@ import numpy as np
 from nearkin.search.kernels.collector import NO_ROW
 from nearkin.search.kernels.repeats import Chains, chain_copies, hash_rows
 from nearkin.search.kernels.structs import launch
-from nearkin.search.space import PIECE
-from nearkin.search.threads import for_each, slices
+from nearkin.search.threads import for_each, pieces, slices
 
 NO_COPIES = np.empty(0, np.int32)
 _WORTHWHILE = 4  # copies of a typical row
@@ -17,42 +16,43 @@ _WORTHWHILE = 4  # copies of a typical row
 def _hashes(values: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
     hashes, columns = np.empty(len(rows), np.int64), values.shape[1]
     for_each(
-        slices(len(rows), 4 * PIECE // columns),
+        pieces(len(rows), columns),
         threads,
         lambda some: launch(hash_rows, values, columns, rows[some], len(rows[some]), hashes[some]),
     )
     return hashes
 
 
-def distinct_rows(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to index, and the next copy of each row, or NO_COPIES if a sample shows few."""
-    count = len(values)
-    every = np.arange(count, dtype=np.int32)
-    sample = np.random.default_rng(0).choice(
-        every, min(count, 4 * math.isqrt(count)), replace=False
-    )
+def distinct_rows(
+    values: np.ndarray, rows: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `rows` to index, and each one's next copy, or NO_COPIES if a sample shows few."""
+    count = len(rows)
+    sample = np.random.default_rng(0).choice(rows, min(count, 4 * math.isqrt(count)), replace=False)
     copies = np.unique(_hashes(values, sample, threads), return_counts=True)[1]
     if copies @ (copies - 1) * count < _WORTHWHILE * len(sample) ** 2:
-        return every, NO_COPIES
-    buckets = 2 ** count.bit_length()
+        return rows, NO_COPIES
+    buckets, hashes = 2 ** count.bit_length(), np.empty(len(values), np.int64)
     heads, last_copy, next_copy = (
-        np.full(size, NO_ROW, np.int32) for size in (buckets, count, count)
+        np.full(size, NO_ROW, np.int32) for size in (buckets, len(values), len(values))
     )
-    hashes = _hashes(values, every, threads)
+    hashes[rows] = _hashes(values, rows, threads)
+    links = np.empty_like(next_copy)
     chains = Chains(
         values,
         values.shape[1],
+        rows,
         count,
         hashes,
         buckets - 1,
         heads,
-        np.empty_like(every),
+        links,
         last_copy,
         next_copy,
     )
     for_each(
-        slices(buckets, max(PIECE, buckets // threads)),
+        slices(buckets, max(2**16, buckets // threads)),
         threads,
         lambda some: chain_copies(chains, some.start, some.stop),
     )
-    return every[last_copy != NO_ROW], next_copy
+    return np.flatnonzero(last_copy != NO_ROW).astype(np.int32), next_copy

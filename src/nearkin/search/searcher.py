@@ -4,14 +4,17 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from nearkin.search.engine import Engine, Worker
-from nearkin.search.kernels.collector import NEW, Batch, collector_for
+from nearkin.search.kernels.collector import NEW, Batch, Spill, collector_for
+from nearkin.search.kernels.frames import points_of
+from nearkin.search.kernels.tiles import QUERIES
 from nearkin.search.partition import sample_of
-from nearkin.search.space import Space, points_of
-from nearkin.search.threads import for_each, share, slices
+from nearkin.search.space import Space
+from nearkin.search.threads import for_each, pieces, share, slices
 
 Answer = tuple[np.ndarray, np.ndarray]
 
@@ -26,57 +29,34 @@ _HINTED_K = 24
 
 class Searcher:
     def __init__(self, space: Space, engine: Engine, next_copy: np.ndarray, cost: float) -> None:
+        """`cost` is that of one query, in nanoseconds."""
         self.space, self.engine, self.cost, self._next_copy = space, engine, cost, next_copy
         self._reference = space.reference(
             next_copy, engine.sketch.stretch if engine.sketch else 1.0
         )
-        self._as_given = not (space.metric.factors or engine.sketch)
+        self._plain = space.plain and not engine.sketch
         self._spares: list[tuple[int, Batch, Worker]] = []
 
-    def search(
-        self,
-        queries: np.ndarray,
-        k: int,
-        threads: int,
-        *,
-        stored: bool = False,
-    ) -> Answer:
+    def search(self, queries: Any, k: int, threads: int, *, stored: bool = False) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
-        count = len(queries)
+        count = queries.shape[0]
+        few = 0 < count <= _FEW and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
         if (
-            0 < count <= _FEW
+            few
             and not stored
-            and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
+            and type(queries) is np.ndarray
             and (answer := self._search_few(queries, k))
         ):
             return answer
         distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
-        most = max(
-            _WAVE_BYTES // (8 * self.space.query_width + 40 + k), self.engine.slots * threads
-        )
-        for wave in slices(count, -(-count // max(1, -(-count // most)))):
-            batch = self.new_batch(distances[wave], indices[wave], wave.start if stored else NEW)
-            self.load(batch, queries[wave], wave.start, threads)
-            if self.engine.partition and len(batch.order) > _FEW:
-                batch.order[:] = self.engine.partition.group(
-                    points_of(batch.points), batch.order, threads
-                )[0]
-            if self._answer(batch, threads):
+        for wave, batch in self.waves(queries, distances, indices, threads, stored=stored):
+            if self._answer(batch, threads) and self.space.metric.norm is not None:
                 query, place = np.argwhere(batch.distances == np.inf)[0]
                 raise ValueError(
-                    f"the distance from query {wave.start + query} to row {batch.indices[query, place]} "
-                    "is too large for float64"
+                    f"the distance from query {wave.start + query} to row "
+                    f"{batch.indices[query, place]} is too large for float64"
                 )
         return distances, indices
-
-    def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
-        """How many rows these queries verify, and the engine's own count of its work."""
-        count = len(queries)
-        batch = self.new_batch(np.empty((count, k)), np.empty((count, k), np.int64), NEW)
-        self.load(batch, queries, 0, 1)
-        found = collector_for(self._reference, batch, count)
-        self.engine.worker(found)(0, count, 0, 1)
-        return found.tally
 
     def _search_few(self, queries: np.ndarray, k: int) -> Answer | None:
         """One compiled call on memory that is kept between calls. None if anything is amiss."""
@@ -85,52 +65,108 @@ class Searcher:
         except IndexError:
             spare_k = 0
         if spare_k != k:
-            batch = self.new_batch(np.empty((_FEW, k)), np.empty((_FEW, k), np.int64), NEW)
-            batch = dataclasses.replace(batch, unchecked=self.space.columns * self._as_given)
-            worker = self.engine.worker(
-                collector_for(self._reference, batch, _FEW if self.engine.slots else 1)
-            )
+            batch = self.new_batch(queries, np.empty((_FEW, k)), np.empty((_FEW, k), np.int64))
+            batch = dataclasses.replace(batch, unchecked=batch.query_width * self._plain)
+            worker = self.worker(batch, _FEW, k)
         count = len(queries)
-        if self._as_given and queries.dtype.char in "fd":
+        if self._plain and queries.dtype.char in "fd":
             batch.queries[:count] = queries
         else:
-            self.load(batch, queries, 0, 1)
+            batch.slacks[:] = 0
+            self._load(queries, 0, batch, slice(0, count))
         unsound = worker(0, count, 0, 1)
         answer = batch.distances[:count].copy(), batch.indices[:count].copy()
         self._spares.append((k, batch, worker))
         return None if unsound else answer
 
-    def new_batch(self, distances: np.ndarray, indices: np.ndarray, first_row: int) -> Batch:
+    def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """How many rows these queries verify, and the engine's own count of its work."""
+        count = len(queries)
+        batch = self.new_batch(queries, np.empty((count, k)), np.empty((count, k), np.int64))
+        self._load(queries, 0, batch, slice(0, count))
+        found = collector_for(self._reference, batch, count, k)
+        self.engine.worker(found)(0, count, 0, 1)
+        return found.tally
+
+    def worker(self, batch: Batch, size: int, k: int, spill: Spill | None = None) -> Worker:
+        """For tasks of at most `size` queries."""
+        slots = size if self.engine.slots else 1
+        return self.engine.worker(collector_for(self._reference, batch, slots, k, spill))
+
+    def new_batch(
+        self, queries: Any, distances: np.ndarray, indices: np.ndarray, first_row: int = NEW
+    ) -> Batch:
         space, sketch, count = self.space, self.engine.sketch, len(distances)
-        points = queries = np.empty((count, space.query_width))
-        if sketch or space.metric.embed:
-            points = np.empty((count, sketch.width if sketch else space.points.columns))
-        slacks, hints = np.full(count, space.metric.slack), np.full(count, np.inf)
-        order = np.arange(count, dtype=np.int32)
+        values = np.empty((count, space.query_width(queries)))
+        full = np.empty((count, space.point_width)) if space.point_width else values
+        points = np.empty((count, sketch.width)) if sketch else full
         return Batch(
-            queries,
-            queries.shape[1],
-            points,
-            points.shape[1],
-            slacks,
-            hints,
-            order,
-            first_row,
-            distances,
-            indices,
+            queries=values,
+            query_width=values.shape[1],
+            full_points=full,
+            full_width=full.shape[1],
+            points=points,
+            point_width=points.shape[1],
+            slacks=np.zeros(count),
+            hints=np.full(count, np.inf),
+            order=np.arange(count, dtype=np.int32),
+            first_row=first_row,
+            distances=distances,
+            indices=indices,
         )
 
-    def load(self, batch: Batch, source: np.ndarray, first_row: int, threads: int) -> None:
-        def load(some: slice) -> None:
-            self.space.prepare(
-                source[some], first_row + some.start, batch.queries[some], batch.points[some]
+    def _load(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
+        self.space.prepare(source, first_row, batch, some)
+        if self.engine.sketch:
+            self.engine.sketch.map_queries(
+                batch.full_points[some], batch.points[some], batch.slacks[some]
             )
-            if self.engine.sketch:
-                self.engine.sketch.map_queries(
-                    batch.queries[some], batch.points[some], batch.slacks[some]
+
+    def waves(
+        self,
+        queries: Any,
+        distances: np.ndarray,
+        indices: np.ndarray,
+        threads: int,
+        *,
+        stored: bool,
+    ) -> Iterator[tuple[slice, Batch]]:
+        """The queries in batches of bounded size, each loaded and put in order."""
+        space, partition, (count, k) = self.space, self.engine.partition, distances.shape
+        width = space.query_width(queries) + space.point_width
+        most = max(_WAVE_BYTES // (8 * width + 40 + k), self.engine.slots * threads)
+        for wave in slices(count, -(-count // max(1, -(-count // most)))):
+            batch = self.new_batch(
+                queries, distances[wave], indices[wave], wave.start if stored else NEW
+            )
+
+            def load(some: slice, first: int = wave.start, batch: Batch = batch) -> None:
+                self._load(
+                    queries[first + some.start : first + some.stop], first + some.start, batch, some
                 )
 
-        for_each(slices(len(source), self.space.piece), threads, load)
+            for_each(
+                pieces(len(batch.order), width * (4 if space.point_width else 1)),
+                threads if space.threaded else 1,
+                load,
+            )
+            if partition and len(batch.order) > _FEW:
+                batch.order[:] = partition.group(points_of(batch.points), batch.order, threads)[0]
+            yield wave, batch
+
+    def tasks(self, count: int, k: int, threads: int) -> list[slice]:
+        """Runs of a batch's order: even shares, neither too short to repay a thread nor too long."""
+        cost = self.cost + 50 * k
+        if not self.engine.slots:
+            return slices(
+                count,
+                1
+                + int(min(max(_LEAST_TASK / cost, count / (8 * threads)), _MOST_TASK / cost / 64)),
+            )
+        most = int(max(QUERIES, min(self.engine.slots, _LIST_BYTES // (48 * k), _MOST_TASK / cost)))
+        rounds = -(-count // (most * threads))
+        even = -(-count // (rounds * threads * QUERIES)) * QUERIES
+        return slices(count, min(most, max(even, int(_LEAST_TASK / cost))))
 
     @functools.cached_property
     def _thinned(self) -> "Searcher | None":
@@ -146,55 +182,42 @@ class Searcher:
         """
         count, k = batch.distances.shape
         if not (_HINTED_K <= k <= len(self.engine.rows) / 8 and count > _FEW and self._thinned):
-            return self.run(batch, count, threads)
+            return self._run(batch, threads)
         rank = int(k / _THINNING + 3 * math.sqrt(k / _THINNING) + 1)
         sampled = dataclasses.replace(
             batch, distances=np.empty((count, rank)), indices=np.empty((count, rank), np.int64)
         )
         self._thinned._answer(sampled, threads)
         hinted = dataclasses.replace(batch, hints=sampled.distances[:, -1].copy())
-        if not self.run(hinted, count, threads):
+        if not self._run(hinted, threads):
             return 0
         again = batch.order[batch.distances[batch.order, -1] == np.inf]
-        return self.run(dataclasses.replace(batch, order=again), len(again), threads)
+        return self._run(dataclasses.replace(batch, order=again), threads)
 
-    def run(self, batch: Batch, count: int, threads: int) -> int:
+    def _run(self, batch: Batch, threads: int) -> int:
         """Answer the queries in a batch's order."""
-        engine, k = self.engine, batch.distances.shape[1]
-        cost = self.cost + 50 * k
-        if engine.slots and count <= _FEW and threads > 1 and count * self.cost > 2 * _LEAST_TASK:
-            return self._run_by_rows(
-                batch, count, min(threads, int(count * self.cost / _LEAST_TASK))
-            )
-        if engine.slots:
-            most = int(max(6, min(engine.slots, _LIST_BYTES // (48 * k), _MOST_TASK / cost)))
-            rounds = -(-count // (most * threads))
-            size = min(
-                most, count, max(-(-count // (rounds * threads * 6)) * 6, int(_LEAST_TASK / cost))
-            )
-        else:
-            size = 1 + int(
-                min(max(_LEAST_TASK / cost, count / (8 * threads)), _MOST_TASK / cost / 64)
-            )
-        unsound = []
+        count, k = len(batch.order), batch.distances.shape[1]
+        parts = min(threads, int(count * self.cost / _LEAST_TASK))
+        if self.engine.slots and count <= _FEW and parts > 1:
+            return self._run_by_rows(batch, parts)
+        tasks, unsound = self.tasks(count, k, threads), []
 
-        def work(tasks: Iterator[slice]) -> None:
-            found = collector_for(self._reference, batch, size if engine.slots else 1)
-            worker = engine.worker(found)
-            unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in tasks))
+        def work(mine: Iterator[slice]) -> None:
+            worker = self.worker(batch, tasks[0].stop, k)
+            unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in mine))
 
-        share(slices(count, size), threads, work)
+        share(tasks, threads, work)
         return sum(unsound)
 
-    def _run_by_rows(self, batch: Batch, count: int, parts: int) -> int:
+    def _run_by_rows(self, batch: Batch, parts: int) -> int:
         """Too few queries to share out: each thread takes all of them through a part of the rows."""
-        k, queries = batch.distances.shape[1], batch.order[:count]
+        k, queries = batch.distances.shape[1], batch.order
         distances = np.empty((parts, *batch.distances.shape))
         indices = np.empty(distances.shape, np.int64)
 
         def work(part: int) -> None:
             mine = dataclasses.replace(batch, distances=distances[part], indices=indices[part])
-            self.engine.worker(collector_for(self._reference, mine, count))(0, count, part, parts)
+            self.worker(mine, len(queries), k)(0, len(queries), part, parts)
 
         for_each(range(parts), parts, work)
         batch.distances[queries], batch.indices[queries] = merge(

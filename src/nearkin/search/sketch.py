@@ -6,13 +6,12 @@ import numpy as np
 
 from nearkin.search.kernels.codes import encoder
 from nearkin.search.kernels.collector import Collector
-from nearkin.search.kernels.frames import FLOOR, Frame, Points
+from nearkin.search.kernels.frames import FLOOR, Frame, Points, points_of
 from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise, product_rounding
 from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
 from nearkin.search.kernels.tiles import Coding
 from nearkin.search.partition import framed, sample_of
-from nearkin.search.space import PIECE, points_of
 from nearkin.search.threads import for_each, slices
 
 _SAMPLE = 1020
@@ -79,14 +78,14 @@ class Sketch:
             sketches[some] = _times_panels(local, self._panels)[:, : self.width]
             launch(code_rows, self._coded, encode, local, some.start, some.stop)
 
-        for_each(slices(len(every), ROWS * (1 + 2 * PIECE // (ROWS * frame.width))), threads, fill)
+        for_each(slices(len(every), ROWS * (1 + 2**17 // (ROWS * frame.width))), threads, fill)
         self.points = points_of(sketches)
 
     def map_queries(self, queries: np.ndarray, points: np.ndarray, slacks: np.ndarray) -> None:
         every = np.arange(len(queries), dtype=np.int32)
         local = framed(points_of(queries, self._coded.columns), every, self._frame)
         points[:] = _times_panels(local, self._panels)[:, : self.width]
-        slacks[:] = 2.5 * self._error * np.sqrt(_squares(local)) + FLOOR
+        slacks[:] = slacks * self.stretch + 2.5 * self._error * np.sqrt(_squares(local)) + FLOOR
 
     def screen(self, found: Collector, scale: float) -> Screen:
         slots, width = len(found.held), self._coded.width

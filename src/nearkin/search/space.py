@@ -1,81 +1,59 @@
-"""The stored rows under one metric, as the reference distance and the filters each see them."""
+"""What the search needs of the stored rows under one metric."""
 
+import abc
 import functools
+from typing import Any
 
 import numpy as np
 
-from nearkin.search.kernels.collector import Reference
-from nearkin.search.kernels.distances import measure
-from nearkin.search.kernels.frames import Points
+from nearkin.search.brute import BruteEngine
+from nearkin.search.engine import Engine
+from nearkin.search.kernels.collector import Batch, Reference
+from nearkin.search.kernels.formulas import Table, measure
 from nearkin.search.kernels.structs import Callback
-from nearkin.search.metrics import Metric, table_of
-from nearkin.search.threads import for_each, slices
-from nearkin.search.validation import copy_checked, storage_dtype
-
-PIECE = 2**16  # values that are copied and checked while in cache
-_NONE = np.empty(0)
+from nearkin.search.metrics import Metric
+from nearkin.search.validation import as_queries
 
 
-def points_of(
-    values: np.ndarray, columns: int | None = None, divisors: np.ndarray = _NONE
-) -> Points:
-    stride = values.shape[1]
-    return Points(
-        values, columns or stride, stride, divisors, len(divisors) > 0, 64 // values.itemsize
-    )
+class Space(abc.ABC):
+    source: Any  # the rows, in a form that can be queried or indexed again
+    metric: Metric
+    table: Table
+    row_cost: float  # of one distance, in nanoseconds
+    point_width = 0  # if a query has a point apart from its values
+    plain = False  # whether a query is no more than its values in float64
+    threaded = True  # whether `prepare` may run on several threads
 
+    def as_queries(self, values: Any) -> Any:
+        return as_queries(values, self.source.shape[1])
 
-class Space:
-    def __init__(self, rows: np.ndarray, metric: Metric, *, copy: bool, threads: int) -> None:
-        dtype = storage_dtype(rows.dtype)
-        usable = rows.dtype == dtype and rows.flags.c_contiguous and rows.flags.aligned
-        self.rows = rows if usable and not copy else np.empty(rows.shape, dtype)
-        self.metric, self.columns = metric, rows.shape[1]
-        self.factors = np.empty(len(rows)) if metric.factors else _NONE
-        self.norm, self._stretch = metric.filter_norm(self.columns)
-        self.piece = PIECE // 8 if metric.embed else 4 * PIECE // self.columns  # rows
-        embedded = np.empty((len(rows), 3)) if metric.embed else self.rows
+    @abc.abstractmethod
+    def query_width(self, queries: Any) -> int:
+        """How many numbers each of these queries takes up in a batch."""
 
-        def take_in(some: slice) -> None:
-            target = self.rows[some]
-            copy_checked(target if self.rows is rows else rows[some], target, "X", some.start)
-            if metric.factors:
-                self.factors[some] = metric.factors(target, "X", some.start)
-            if metric.embed:
-                embedded[some] = metric.embed(target, self.factors[some])
+    @abc.abstractmethod
+    def prepare(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
+        """Check some queries, and write them into a batch."""
 
-        for_each(slices(len(rows), self.piece), threads, take_in)
-        self.points = points_of(embedded, divisors=self.factors if metric.divided else _NONE)
-        self.query_width = self.columns + (metric.factors is not None)
+    def unbuilt_engine(self, rows: np.ndarray) -> tuple[Engine, float]:
+        """The engine that needs no planning, and what a query costs on it."""
+        return BruteEngine(rows, self.table.columns), len(rows) * self.row_cost
 
     @functools.cached_property
     def _measure(self) -> Callback:
-        table = table_of(self.metric.formula, self.rows, self.factors, self.metric.p)
-        return Callback(measure, table, np.float64, np.int32, int, float, np.float64)
+        return Callback(measure, self.table, np.float64, np.int32, int, float, np.float64)
 
     def reference(self, next_copy: np.ndarray, stretch: float) -> Reference:
         """`stretch` is how much an engine's own map of the points can lengthen a distance."""
-        curve = int(self.metric.curve)
+        metric, table = self.metric, self.table
         return Reference(
             self._measure,
-            self.rows.view(np.uint8),
-            self.rows[0].nbytes,
-            curve,
-            self._stretch * stretch,
-            next_copy,
-            len(next_copy) > 0,
+            row_bytes=table.rows.view(np.uint8),
+            row_size=table.columns * table.rows.itemsize,
+            curve=int(metric.curve),
+            base=metric.base,
+            gain=metric.gain,
+            stretch=stretch * metric.stretch * (1 + metric.rounding(table.columns)),
+            next_copy=next_copy,
+            has_copies=len(next_copy) > 0,
         )
-
-    def prepare(
-        self, source: np.ndarray, first_row: int, queries: np.ndarray, points: np.ndarray
-    ) -> None:
-        """Check some queries, and write them as the reference and the filters take them."""
-        metric = self.metric
-        if not metric.factors:
-            return copy_checked(source, queries, "Q", first_row)
-        values = np.empty(source.shape)
-        copy_checked(source, values, "Q", first_row)
-        queries[:, -1] = factors = metric.factors(values, "Q", first_row)
-        queries[:, :-1] = values / factors[:, None] if metric.divided else values
-        if metric.embed:
-            points[:] = metric.embed(values, factors)

@@ -3,16 +3,19 @@
 import contextlib
 import numbers
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Task = TypeVar("Task")
 _pool: ThreadPoolExecutor
+_busy: set[int] = set()  # threads at work for any caller, so that callers do not crowd the cores
 
 
 def _renew_pool() -> None:
     global _pool
+    _busy.clear()
     _pool = ThreadPoolExecutor(os.cpu_count(), "nearkin")
 
 
@@ -42,18 +45,24 @@ def share(tasks: Sequence[Task], threads: int, work: Callable[[Iterator[Task]], 
     An error or Ctrl-C in any thread ends the others after their current task.
     """
     remaining = iter(list(tasks))
+    if threads == 1 or len(tasks) <= 1:
+        return work(remaining) if tasks else None
 
     def run() -> None:
+        _busy.add(threading.get_ident())
         try:
             work(remaining)
         finally:
+            _busy.discard(threading.get_ident())
             for _ in remaining:
                 pass
 
     helpers: list[Future[None]] = []
     try:
         with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
-            helpers.extend(_pool.submit(run) for _ in range(min(threads, len(tasks)) - 1))
+            helpers.extend(
+                _pool.submit(run) for _ in range(min(threads - len(_busy), len(tasks)) - 1)
+            )
         run()
     finally:
         started = [helper for helper in helpers if not helper.cancel()]
@@ -61,11 +70,17 @@ def share(tasks: Sequence[Task], threads: int, work: Callable[[Iterator[Task]], 
             wait(started)
     for helper in started:
         helper.result()
+    return None
 
 
 def slices(count: int, size: int) -> list[slice]:
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def pieces(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that stay in cache from one pass over them to the next."""
+    return slices(rows, 2**18 // columns)
 
 
 def for_each(tasks: Sequence[Task], threads: int, action: Callable[[Task], object]) -> None:

@@ -7,12 +7,49 @@ import numpy as np
 import psutil
 
 MOST_ROWS = 2**31 - 2
+LARGE = 2**28  # bytes from which a result is checked against the free memory
+
+
+class ParameterError(ValueError, TypeError):
+    """A setting that is missing or wrong. It is both kinds of error, as in scikit-learn."""
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def as_sparse_rows(values: Any, name: str) -> Any:
+    """A float64 copy in compressed rows, with sorted columns and no column twice."""
+    from scipy.sparse import csr_array
+
+    rows = csr_array(values if is_sparse(values) else values.astype(np.float64), copy=True)
+    if rows.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a table of real numbers, not of {rows.dtype}")
+    rows.check_format()
+    rows.sum_duplicates()
+    wrong = (
+        ~np.isfinite(rows.data)
+        if rows.dtype.kind == "f"
+        else rows.data.astype(float).astype(object) != rows.data.astype(object)
+        if rows.nnz and abs(rows.data).max() > 2**53
+        else False
+    )
+    if np.any(wrong):
+        place = int(np.argmax(wrong))
+        row = np.searchsorted(rows.indptr, place, side="right") - 1
+        raise ValueError(
+            f"{name} has {_spelt(rows.data[place])} at row {row}, column {rows.indices[place]}; "
+            "distances need finite numbers that float64 holds exactly"
+        )
+    return rows.astype(np.float64, copy=False)
+
+
+def _spelt(number: Any) -> str:
+    return {"nan": "NaN", "inf": "infinity", "-inf": "-infinity"}.get(str(number), str(number))
 
 
 def as_table(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, of any shape, not copied if it is one already."""
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is sparse; pass a dense array, such as {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value at {_place(np.ma.getmaskarray(values))}")
     try:
@@ -40,27 +77,34 @@ def as_table(values: Any, name: str) -> np.ndarray:
     return cells
 
 
-def storage_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The smallest of the three dtypes that kernels read which holds every value of `dtype`."""
-    for candidate in (np.uint8, np.float32):
-        if np.can_cast(dtype, candidate):
-            return np.dtype(candidate)
-    return np.dtype(np.float64)
+def storage_for(given: np.ndarray, dtype: type | None = None, *, copy: bool) -> np.ndarray:
+    """`given` itself if that will do, or else room for it in the least dtype that kernels read."""
+    fitting = (kind for kind in (np.uint8, np.float32) if np.can_cast(given.dtype, kind))
+    dtype = dtype or next(fitting, np.float64)
+    usable = given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned
+    return given if usable and not copy else np.empty(given.shape, dtype)
 
 
-def copy_checked(source: np.ndarray, target: np.ndarray, name: str, first_row: int) -> None:
-    """Copy rows, unless `target` is `source`, and refuse any that are not exactly finite floats."""
+def copy_checked(
+    source: Any, target: np.ndarray, name: str, first_row: int, *, gaps: bool = False
+) -> None:
+    """Copy rows, unless `target` is `source`, and refuse any that are not exactly finite floats.
+
+    `gaps` lets NaN through.
+    """
+    source = source.toarray() if is_sparse(source) else source
     if target is not source:
         with np.errstate(over="ignore"):
             try:
                 target[...] = source
             except OverflowError:
                 target[...] = np.where(abs(source) < 2**1023, source, np.inf)
-    if target.dtype.kind == "f" and not np.isfinite(target).all():
-        wrong = ~np.isfinite(target)
-        raise ValueError(
-            f"{name} has {target[wrong][0]} at {_place(wrong, first_row)}; distances need finite numbers"
-        )
+    if source.dtype.kind in "fO" and not np.isfinite(target).all():
+        wrong = np.isinf(target) if gaps else ~np.isfinite(target)
+        if wrong.any():
+            raise ValueError(
+                f"{name} has {_spelt(target[wrong][0])} at {_place(wrong, first_row)}; distances need finite numbers"
+            )
     if source.dtype.kind in "iuO" and source.itemsize >= 8 and abs(target).max() >= 2**53:
         wrong = source.astype(object) != target.astype(object)
         wrong &= abs(target) >= 2**53
@@ -76,21 +120,21 @@ def _place(wrong: np.ndarray, first_row: int = 0) -> str:
     return f"row {first_row + row}, column {column}"
 
 
-def check_rows(rows: np.ndarray) -> None:
-    if rows.size == 0:
+def check_rows(rows: Any) -> None:
+    if 0 in rows.shape:
         raise ValueError(
             f"X is empty (shape {rows.shape}); it needs at least one row and one column"
         )
     if rows.ndim != 2:
         hint = "; for a single column, pass X.reshape(-1, 1)" * (rows.ndim == 1)
         raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}{hint}")
-    if len(rows) > MOST_ROWS:
-        raise ValueError(f"X has {len(rows):,} rows, and an index holds at most {MOST_ROWS:,}")
+    if rows.shape[0] > MOST_ROWS:
+        raise ValueError(f"X has {rows.shape[0]:,} rows, and an index holds at most {MOST_ROWS:,}")
 
 
-def as_queries(values: Any, columns: int) -> np.ndarray:
+def as_queries(values: Any, columns: int) -> Any:
     plain = type(values) is np.ndarray and values.dtype.kind == "f"  # saves a call on a hot path
-    queries = values if plain else as_table(values, "Q")
+    queries = values if plain else values.tocsr() if is_sparse(values) else as_table(values, "Q")
     if queries.ndim == 1:
         queries = queries.reshape((1, -1) if queries.size else (0, columns))
     if queries.ndim != 2:
@@ -113,10 +157,22 @@ def as_k(k: Any, rows: int, leaving_out: bool) -> int:
     return k
 
 
-def check_result_fits(queries: int, k: int) -> None:
-    needed = 16 * queries * k
-    if needed > 2**28 and needed > (memory := psutil.virtual_memory().available):
+def as_radii(radius: Any, count: int, *, signed: bool) -> np.ndarray:
+    radii = np.asarray(radius)
+    if radii.dtype.kind not in "iuf":
+        raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")
+    if radii.ndim and radii.shape != (count,):
+        raise ValueError(f"there are {count} queries, but the radii have shape {radii.shape}")
+    wrong = np.isnan(radii) | ((radii < 0) & (not signed))
+    if wrong.any():
+        raise ValueError(f"a radius must be at least 0, not {radii[wrong][0]}")
+    return np.broadcast_to(radii.astype(np.float64), count)
+
+
+def check_fits(size: int, what: str) -> None:
+    """Refuse at once to allocate more bytes than are free."""
+    if size > LARGE and size > (free := psutil.virtual_memory().available):
         raise ValueError(
-            f"{k:,} neighbours for each of {queries:,} queries need {needed / 2**30:,.1f} GiB, and "
-            f"{memory / 2**30:,.1f} GiB is free; ask for fewer, or pass the queries in parts"
+            f"{what} need {size / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB of memory is free; "
+            "ask for fewer, or pass the queries in parts"
         )

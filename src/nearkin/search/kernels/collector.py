@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from nearkin.search.kernels.compiler import helper, kernel
-from nearkin.search.kernels.ordering import FEW, STRIDE, Sorter, sort_few, sort_many
+from nearkin.search.kernels.ordering import STRIDE, Sorts, sort_pairs, sorts_for
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.vectors import maximum, minimum, prefetch
 
@@ -22,8 +22,9 @@ class Curve(enum.IntEnum):
     """How a distance limits the straight-line gap between two rows' points."""
 
     STRAIGHT = 0
-    HALF_SQUARE = 1
+    ROOT = 1
     ARC = 2
+    PRODUCT = 3
 
 
 class Reference(Struct):
@@ -31,6 +32,8 @@ class Reference(Struct):
     row_bytes: Pointer  # the stored rows, to prefetch them
     row_size: int
     curve: int
+    base: float  # of Curve.PRODUCT, as is the next
+    gain: float
     stretch: float
     next_copy: Pointer  # the next higher row that is equal to each, or NO_ROW
     has_copies: int
@@ -41,6 +44,8 @@ class Batch(Struct):
 
     queries: Pointer  # as the reference distance takes them
     query_width: int
+    full_points: Pointer  # before any sketch
+    full_width: int
     points: Pointer  # as the filters take them
     point_width: int
     slacks: Pointer  # how far rounding may have moved each point
@@ -50,6 +55,24 @@ class Batch(Struct):
     distances: Pointer
     indices: Pointer
     unchecked: int = 0  # columns of a query that may not be finite
+
+
+class Spill(Struct):
+    """Where a radius search leaves its rows. Past `capacity` they are only counted."""
+
+    capacity: int
+    used: Pointer
+    queries: Pointer
+    rows: Pointer
+    distances: Pointer
+
+
+def spill_for(capacity: int) -> Spill:
+    queries, rows = np.empty((2, capacity), np.int32)
+    return Spill(capacity, np.zeros(1, np.int64), queries, rows, np.empty(capacity))
+
+
+_NO_SPILL = spill_for(0)
 
 
 class Collector(Struct):
@@ -67,8 +90,8 @@ class Collector(Struct):
     bounds: Pointer  # the k-th distance when the list was last sorted
     last_rows: Pointer  # and the k-th row
     measured: Pointer  # the distances of the last rows verified
-    sort_few: Callback
-    sort_many: Callback
+    sorts: Sorts
+    spill: Spill  # if it has any capacity, all rows within the hint go there, however many
     tally: Pointer  # rows verified, then counts of the engine's own
 
 
@@ -83,8 +106,13 @@ def begin(found: Collector, slot: int, query: int) -> None:
 def reach(found: Collector, slot: int, distance: float) -> float:
     """How far from the query's point the point of a row within `distance` of it can lie."""
     gap = maximum(distance, 2.0**-1000)
-    if found.reference.curve == Curve.HALF_SQUARE:
-        gap = math.sqrt(2 * gap)
+    if found.reference.curve == Curve.ROOT:
+        gap = math.sqrt(gap)
+    elif found.reference.curve == Curve.PRODUCT and gap < math.inf:
+        length = found.batch.queries[(found.queries[slot] + 1) * found.batch.query_width - 1]
+        gap = math.sqrt(
+            maximum(found.reference.base + found.reference.gain * (distance / length), 0.0)
+        )
     elif found.reference.curve == Curve.ARC:
         gap = minimum(gap, 2.0) if gap > 3 else gap * (1 - gap * gap * (1 / 24 - gap * gap / 1920))
     return gap * found.reference.stretch + found.batch.slacks[found.queries[slot]]
@@ -92,13 +120,17 @@ def reach(found: Collector, slot: int, distance: float) -> float:
 
 @helper
 def _trim(found: Collector, slot: int) -> None:
-    """Sort a list, cut it to k, and tighten the bound."""
+    """Sort a list, cut it to k, and tighten the bound; or else spill it."""
     distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
-    held = found.held[slot]
-    if held * (held - found.in_order[slot]) <= FEW:
-        call(found.sort_few, (distances, rows, held, found.in_order[slot]))
-    else:
-        call(found.sort_many, (distances, rows, held))
+    held, spill = found.held[slot], found.spill
+    if spill.capacity:
+        used = spill.used[0]
+        for i in range(minimum(held, spill.capacity - used)):
+            spill.queries[used + i], spill.rows[used + i] = found.queries[slot], rows[i]
+            spill.distances[used + i] = distances[i]
+        spill.used[0], found.held[slot] = used + held, 0
+        return
+    sort_pairs(found.sorts, distances, rows, held, found.in_order[slot])
     kept = found.held[slot] = found.in_order[slot] = minimum(held, found.k)
     if kept == found.k:
         found.bounds[slot], found.last_rows[slot] = distances[kept - 1], rows[kept - 1]
@@ -133,7 +165,7 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
                     _trim(found, slot)
                     bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
                 row, copies = reference.next_copy[row], copies + 1
-                if not wanted or row == NO_ROW or copies > k:
+                if not wanted or row == NO_ROW or (copies > k and not found.spill.capacity):
                     break
         found.held[slot] = held
         if held > k + (k >> 2) or held >= k > found.in_order[slot]:
@@ -149,6 +181,8 @@ def finish(found: Collector, slot: int) -> bool:
     """
     if found.held[slot] > found.in_order[slot]:
         _trim(found, slot)
+    if found.spill.capacity:
+        return False
     source, target, held = slot * found.capacity, found.queries[slot] * found.k, found.held[slot]
     distance = 0.0
     for i in range(found.k):
@@ -179,12 +213,10 @@ def expect_row(found: Collector, row: int) -> None:
     prefetch(found.reference.row_bytes + row * found.reference.row_size)
 
 
-def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
-    k = batch.distances.shape[1]
+def collector_for(
+    reference: Reference, batch: Batch, slots: int, k: int, spill: Spill | None = None
+) -> Collector:
     capacity = k + k // 4 + AT_ONCE + 2 * STRIDE + 1
-    sorter = Sorter(
-        np.empty(capacity), np.empty(capacity, np.int64), np.empty(2 * capacity + 2, np.int64)
-    )
     # One block, with a gap at each end, so that no other thread writes to these cache lines.
     state = np.zeros(5 * slots + 18, np.int64)
     queries, held, in_order, last_rows, bounds = state[10:-8].reshape(5, slots)
@@ -201,8 +233,8 @@ def collector_for(reference: Reference, batch: Batch, slots: int) -> Collector:
         bounds=bounds.view(np.float64),
         last_rows=last_rows,
         measured=np.empty(AT_ONCE),
-        sort_few=Callback(sort_few, sorter, np.float64, np.int64, int, int),
-        sort_many=Callback(sort_many, sorter, np.float64, np.int64, int),
+        sorts=sorts_for(capacity),
+        spill=spill or _NO_SPILL,
         tally=state[8:10],
     )
 

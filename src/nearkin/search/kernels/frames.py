@@ -24,6 +24,7 @@ from nearkin.search.kernels.vectors import (
 EDGE = 2.0**50  # a million squares of twice this still add up in float32
 FLOOR = 2.0**-60  # covers all that underflow can add to a distance
 MOST_COLUMNS = 2**20
+_UNDIVIDED = np.empty(0)
 
 
 class Norm(enum.IntEnum):
@@ -43,6 +44,15 @@ class Points(Struct):
     divisors: Pointer
     divided: int
     line: int  # values in a cache line
+
+
+def points_of(
+    values: np.ndarray, columns: int | None = None, divisors: np.ndarray = _UNDIVIDED
+) -> Points:
+    stride = values.shape[1]
+    return Points(
+        values, columns or stride, stride, divisors, len(divisors) > 0, 64 // values.itemsize
+    )
 
 
 class Frame(Struct):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
-from nearkin.search.kernels.structs import Pointer, Struct
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.vectors import (
     Vector,
     bits,
@@ -26,7 +26,7 @@ from nearkin.search.kernels.vectors import (
 )
 
 STRIDE = 16  # every list here has this much room after its end
-FEW = 320 * LANES  # pairs times new pairs, up to which `sort_few` is the faster
+_FEW = 320 * LANES  # pairs times new pairs, up to which `sort_few` is the faster
 _DOUBLES = LANES // 2
 
 
@@ -99,6 +99,27 @@ def sort_many(sorter: Sorter, distances: Pointer, rows: Pointer, count: int) -> 
                 hole -= gap
             distances[hole], rows[hole] = distance, row
         gap //= 3
+
+
+class Sorts(Struct):
+    few: Callback
+    many: Callback
+
+
+def sorts_for(longest: int) -> Sorts:
+    room = longest + STRIDE
+    sorter = Sorter(np.empty(room), np.empty(room, np.int64), np.empty(2 * room, np.int64))
+    pairs = (np.float64, np.int64, int)
+    return Sorts(Callback(sort_few, sorter, *pairs, int), Callback(sort_many, sorter, *pairs))
+
+
+@helper
+def sort_pairs(sorts: Sorts, distances: Pointer, rows: Pointer, count: int, in_order: int) -> None:
+    """Sort by distance, and equal distances by row. The first pairs are already `in_order`."""
+    if count * (count - in_order) <= _FEW:
+        call(sorts.few, (distances, rows, count, in_order))
+    else:
+        call(sorts.many, (distances, rows, count))
 
 
 @helper

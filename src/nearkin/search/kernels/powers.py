@@ -42,8 +42,16 @@ def power_at_least(base: Vector, p: float) -> Vector:
 
 
 @helper
-def surely_beyond(values: Pointer, query: Pointer, columns: int, p: float, bound: float) -> bool:
-    """Whether the sum of (gap / bound) ** p is clearly over 1."""
+def surely_beyond(
+    values: Pointer,
+    query: Pointer,
+    scales: Pointer,
+    scaled: bool,
+    columns: int,
+    p: float,
+    bound: float,
+) -> bool:
+    """Whether the sum of (scale * gap / bound) ** p is clearly over 1."""
     if not (2.0**-1000 < bound < 2.0**1000 and 2.0**-20 < p < 2.0**20):
         return False
     sums, shrink = splat(np.float32(0), LANES), 1 / bound
@@ -54,5 +62,7 @@ def surely_beyond(values: Pointer, query: Pointer, columns: int, p: float, bound
             inside = lane_numbers(LANES) < columns - column
             row = convert(load_where(values + column, inside), np.float64)
             gaps = row - load_where(query + column, inside)
+        if scaled:
+            gaps = gaps * load_where(scales + column, lane_numbers(LANES) < columns - column)
         sums = sums + power_at_least(absolute(convert(gaps * shrink, np.float32)), p)
     return total(sums) > 1 + (columns + 16) * 2.0**-23

@@ -23,6 +23,7 @@ def hash_rows(values: Pointer, columns: int, rows: Pointer, count: int, hashes: 
 class Chains(Struct):
     values: Pointer
     columns: int
+    rows: Pointer
     count: int
     hashes: Pointer
     bucket_mask: int
@@ -35,7 +36,8 @@ class Chains(Struct):
 @kernel
 def chain_copies(chains: Chains, low: int, high: int) -> None:
     """Link each row whose bucket is from `low` to `high` to the one before it that is equal."""
-    for row in range(chains.count):
+    for i in range(chains.count):
+        row = chains.rows[i]
         bucket = chains.hashes[row] & chains.bucket_mask
         if not low <= bucket < high:
             continue

@@ -54,7 +54,7 @@ class Screen(Struct):
 @kernel
 def code_query(screen: Screen, slot: int) -> None:
     coded, batch = screen.rows, screen.found.batch
-    query = batch.queries + screen.found.queries[slot] * batch.query_width
+    query = batch.full_points + screen.found.queries[slot] * batch.full_width
     localise(query, coded.columns, 1.0, coded.frame.centre, coded.frame.scale, screen.point)
     codes = screen.codes + slot * coded.width
     call(screen.encode, (screen.point, 0.0, QUERY_OFFSET, codes, screen.facts + 4 * slot))

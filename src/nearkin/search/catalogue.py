@@ -1,0 +1,139 @@
+"""From a metric's name and parameters to the space that searches rows under it."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import validation
+from nearkin.search.dense import DenseSpace
+from nearkin.search.given import GivenSpace, by_callable, by_scipy, nan_euclidean
+from nearkin.search.mapped import Correlation, Cosine, Haversine, InnerProduct, Mahalanobis
+from nearkin.search.metrics import Binary, Hamming, Metric, Minkowski, SquaredEuclidean
+from nearkin.search.space import Space
+
+_POWERS = {
+    **dict.fromkeys(("euclidean", "l2"), 2.0),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+}
+_PLAIN = {
+    "cosine": Cosine,
+    "correlation": Correlation,
+    "sqeuclidean": SquaredEuclidean,
+    "inner_product": InnerProduct,
+}
+_SCIPY = ("braycurtis", "canberra")
+_PARAMETERS = {
+    "minkowski": "w",
+    "hamming": "w",
+    "seuclidean": "V",
+    "mahalanobis": "VI",
+    **dict.fromkeys(_POWERS, "w"),
+}
+NAMES = tuple(
+    sorted(
+        {*_PARAMETERS, *_PLAIN, *_SCIPY, *Binary.FORMS, "haversine", "nan_euclidean", "precomputed"}
+    )
+)
+SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
+
+MetricChoice = str | Callable[..., float] | Metric | None
+
+
+def space_for(
+    X: Any,
+    metric: MetricChoice,
+    p: float | None,
+    parameters: dict[str, Any],
+    *,
+    copy: bool,
+    threads: int,
+) -> Space:
+    if p is not None and (not isinstance(p, numbers.Real) or not p > 0):
+        raise ValueError(f"p must be a number above 0, not {p!r}")
+    metric = "minkowski" if metric is None else metric
+    if not (
+        callable(metric)
+        or isinstance(metric, Metric)
+        or (isinstance(metric, str) and metric in NAMES)
+    ):
+        raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
+    if p is not None and metric != "minkowski" and p != _POWERS.get(metric):  # type: ignore[arg-type]
+        raise ValueError(f"p={p} contradicts metric={metric!r}; p goes with metric='minkowski'")
+    sparse = validation.is_sparse(X)
+    rows = X if sparse else validation.as_table(X, "X")
+    validation.check_rows(rows)
+    if callable(metric):
+        return GivenSpace(
+            rows, functools.partial(by_callable, metric, parameters), "a function", copy=copy
+        )
+    if isinstance(metric, str) and not sparse:
+        if metric in ("precomputed", "nan_euclidean"):
+            return GivenSpace(
+                rows, nan_euclidean if metric == "nan_euclidean" else None, metric, copy=copy
+            )
+        if metric in _SCIPY or ("w" in parameters and _PARAMETERS.get(metric) != "w"):
+            return GivenSpace(
+                rows, functools.partial(by_scipy, metric, parameters), metric, copy=copy
+            )
+    chosen = metric if isinstance(metric, Metric) else _named(metric, p, parameters, rows.shape[1])
+    if not sparse:
+        return DenseSpace(rows, chosen, copy=copy, threads=threads)
+    if chosen.name not in SPARSE_NAMES or chosen.embeds:
+        raise ValueError(
+            f"Metric {chosen.name!r} not valid for sparse input. Use one of {', '.join(SPARSE_NAMES)}, without weights"
+        )
+    from nearkin.search.sparse import SparseSpace  # noqa: PLC0415, since it loads SciPy
+
+    return SparseSpace(rows, chosen)
+
+
+def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int) -> Metric:
+    wanted = _PARAMETERS.get(name)
+    if unknown := [key for key in parameters if key != wanted]:
+        raise TypeError(f"metric {name!r} has no parameter {unknown[0]!r}")
+    given = _checked(name, wanted, parameters.get(wanted), columns) if wanted else None
+    if name in _PLAIN:
+        return _PLAIN[name]()
+    if name == "haversine":
+        return Haversine(columns)
+    if name == "hamming":
+        return Hamming(columns, given)
+    if name in Binary.FORMS:
+        return Binary(name, columns)
+    if name == "minkowski" or name in _POWERS:
+        return Minkowski(_POWERS.get(name) or float(p or 2), columns, given)
+    if given is None:
+        raise ValueError(
+            f"Metric {name!r} not valid for sparse input. Use one of {', '.join(SPARSE_NAMES)}"
+        )
+    return Mahalanobis(given) if name == "mahalanobis" else Minkowski(2.0, columns, 1 / given)
+
+
+def _checked(name: str, key: str, value: Any, columns: int) -> np.ndarray | None:
+    if value is None and key == "w":
+        return None
+    if value is None:
+        raise validation.ParameterError(f"metric {name!r} needs metric_params={{{key!r}: ...}}")
+    array, shape = np.array(value, np.float64), (columns, columns) if key == "VI" else (columns,)
+    if array.shape != shape:
+        raise ValueError(
+            f"{key} has shape {array.shape}, but rows of {columns} columns need {shape}"
+        )
+    sizes = abs(array) if key == "VI" else array
+    wrong = ~(
+        ((sizes >= 1e-100) | (key == "VI")) & (sizes <= 1e100) | ((array == 0) & (key == "w"))
+    )
+    if wrong.any() or not array.any():
+        place = tuple(np.argwhere(wrong | (not array.any()))[0].tolist())
+        allowed = {
+            "w": "0 or from 1e-100 to 1e100, and not all 0",
+            "V": "from 1e-100 to 1e100",
+            "VI": "at most 1e100 in size, and not all 0",
+        }
+        raise ValueError(f"{key}{list(place)} is {array[place]}; its values must be {allowed[key]}")
+    return array

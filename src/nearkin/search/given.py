@@ -1,0 +1,94 @@
+"""Metrics with no kernel: something else computes blocks of distances for the same selection."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.kernels.collector import Batch
+from nearkin.search.kernels.formulas import Formula, table_of
+from nearkin.search.kernels.gaps import measure_around_gaps
+from nearkin.search.kernels.structs import launch
+from nearkin.search.metrics import Metric
+from nearkin.search.space import Space
+from nearkin.search.validation import copy_checked, is_sparse, storage_for
+
+Blocks = Callable[[Any, Any], np.ndarray]  # from queries and rows to the distances between them
+
+
+def by_callable(
+    function: Callable[..., float], parameters: dict[str, Any], queries: Any, rows: Any
+) -> np.ndarray:
+    def each(table: Any) -> list[Any]:
+        return [table[[i]] for i in range(table.shape[0])] if is_sparse(table) else list(table)
+
+    others = each(rows)
+    return np.array(
+        [[function(query, row, **parameters) for row in others] for query in each(queries)], float
+    ).reshape(-1, len(others))
+
+
+def by_scipy(
+    name: str, parameters: dict[str, Any], queries: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    from scipy.spatial.distance import cdist
+
+    with np.errstate(invalid="ignore"):
+        distances: np.ndarray = cdist(queries, rows, name, **parameters)
+    if name == "braycurtis":
+        distances[np.ix_(~queries.any(axis=1), ~rows.any(axis=1))] = 0  # SciPy has 0 / 0
+    return distances
+
+
+def nan_euclidean(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Euclidean over the columns that both have, scaled up to all; infinite if there are none."""
+    distances = np.empty((len(queries), len(rows)))
+    launch(measure_around_gaps, queries, len(queries), rows, len(rows), rows.shape[1], distances)
+    return distances
+
+
+class GivenSpace(Space):
+    """Without `blocks`, a query is itself the distances to every row."""
+
+    def __init__(self, given: Any, blocks: Blocks | None, name: str, *, copy: bool) -> None:
+        self.metric, self._blocks, self._gaps = Metric(), blocks, name == "nan_euclidean"
+        self.metric.name, self.metric.norm = name, None
+        self.threaded = name != "a function"
+        count, columns = given.shape
+        if blocks is None and count != columns:
+            raise ValueError(f"a precomputed matrix must be square, but X is {count} by {columns}")
+        if is_sparse(given):
+            self.source = given.tocsr(copy=copy)
+        else:
+            self.source = storage_for(given, np.float64 if blocks else None, copy=copy)
+            self._copy(given, self.source, "X", 0)
+        self.table = table_of(Formula.GIVEN, np.empty((0, 1)))
+        self.row_cost = 3.0
+
+    def _copy(self, source: np.ndarray, target: np.ndarray, name: str, first_row: int) -> None:
+        copy_checked(source, target, name, first_row, gaps=self._gaps)
+        if self._blocks is None and target.min() < 0:
+            row, column = np.argwhere(target < 0)[0]
+            raise ValueError(
+                f"Negative values in data passed to precomputed distance matrix: {name} has "
+                f"{target[row, column]} at row {first_row + row}, column {column}"
+            )
+
+    def query_width(self, queries: Any) -> int:
+        return int(self.source.shape[0])
+
+    def prepare(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
+        if self._blocks is None:
+            return self._copy(source, batch.queries[some], "Q", first_row)
+        if is_sparse(self.source):
+            values = type(self.source)(source)
+        else:
+            values = np.empty(source.shape)
+            self._copy(source, values, "Q", first_row)
+        batch.queries[some] = distances = self._blocks(values, self.source)
+        if np.isnan(distances.min()):
+            query, row = np.argwhere(np.isnan(distances))[0]
+            raise ValueError(
+                f"the distance from query {first_row + query} to row {row} is NaN under {self.metric.name}"
+            )
+        return None

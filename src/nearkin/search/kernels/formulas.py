@@ -1,0 +1,333 @@
+"""The reference distances, which alone decide who is nearest.
+
+Each is float64 arithmetic on the user's own values in one fixed order, with nothing fused, so
+its bits do not depend on the vector width.
+"""
+
+import enum
+import math
+
+import numpy as np
+
+from nearkin.search.kernels.compiler import by_constant, helper, kernel
+from nearkin.search.kernels.powers import surely_beyond
+from nearkin.search.kernels.structs import Pointer, Struct, view
+from nearkin.search.kernels.vectors import (
+    Vector,
+    absolute,
+    convert,
+    count_bits,
+    lane_numbers,
+    largest,
+    load,
+    load_where,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    total,
+    where,
+)
+
+_LANES = 8  # part of the order of summation, so the same on every CPU
+_TINY = 2.0**-900  # a smaller sum may have lost terms to underflow
+_RESCALE = 2.0**600
+_SMALL_ANGLE = 2.0**-5  # up to here, the terms left out of a series are under 2 ** -58 of it
+
+
+class Formula(enum.IntEnum):
+    MANHATTAN = 0
+    EUCLIDEAN = 1
+    CHEBYSHEV = 2
+    MINKOWSKI = 3
+    COSINE = 4
+    HAVERSINE = 5
+    SQUARED = 6
+    INNER_PRODUCT = 7
+    HAMMING = 8
+    MAHALANOBIS = 9
+    BINARY = 10
+    GIVEN = 11
+
+
+class Storage(enum.IntEnum):
+    DENSE = 0
+    WEIGHTED = 1  # dense, with a weight for each column
+    SPARSE = 2
+
+
+class Table(Struct):
+    """The stored rows. A dense query is its values, then its factor if the formula has one.
+
+    A sparse query is its count of values, its factor, and each value's column and the value.
+    """
+
+    formula: Formula
+    storage: Storage
+    rows: Pointer
+    columns: int
+    factors: Pointer  # by row: its length (COSINE), its latitude's cosine, or its count of ones
+    constants: Pointer  # the columns' weights, or the formula's own
+    p: float
+    ahead: int  # rows to prefetch
+    line: int  # values in a cache line
+    starts: Pointer  # of each SPARSE row
+    places: Pointer  # the column of each SPARSE value
+
+
+_NO_FLOATS, _NO_PLACES = np.empty(0), np.empty(0, np.int64)
+
+
+def table_of(
+    formula: Formula,
+    rows: np.ndarray,
+    factors: np.ndarray = _NO_FLOATS,
+    storage: Storage = Storage.DENSE,
+    constants: np.ndarray = _NO_FLOATS,
+    p: float = 2.0,
+) -> Table:
+    columns, line = rows.shape[1], 64 // rows.itemsize
+    ahead = 2 + 16 * line // max(columns, line) if len(rows) else 0
+    return Table(
+        formula, storage, rows, columns, factors, constants, p, ahead, line, _NO_PLACES, _NO_PLACES
+    )
+
+
+def sparse_table_of(
+    formula: Formula,
+    values: np.ndarray,
+    columns: int,
+    factors: np.ndarray,
+    starts: np.ndarray,
+    places: np.ndarray,
+) -> Table:
+    return Table(
+        formula, Storage.SPARSE, values, columns, factors, _NO_FLOATS, 2.0, 0, 0, starts, places
+    )
+
+
+@helper
+def _add_terms(
+    table: Table, sums: Vector, values: Vector, query: Vector, weights: Vector, unit: float
+) -> Vector:
+    if table.formula == Formula.INNER_PRODUCT:
+        return sums - values * query
+    if table.formula == Formula.HAMMING:
+        return where(values == query, sums, sums + weights)
+    gaps = (values - query) * unit
+    if table.formula == Formula.CHEBYSHEV:
+        return maximum(sums, absolute(gaps) * weights)
+    return sums + (
+        absolute(gaps) * weights if table.formula == Formula.MANHATTAN else gaps * weights * gaps
+    )
+
+
+@helper
+def _exact(table: Table, values: Vector, row: int) -> Vector:
+    exact = convert(values, np.float64)
+    return exact / table.factors[row] if table.formula == Formula.COSINE else exact
+
+
+def _sum_dense(table: Table, row: int, query: Pointer, unit: float) -> float:
+    """Left to right below 16 columns; from there, 8 interleaved sums and then the remainder."""
+    values, column, result = table.rows + row * table.columns, 0, 0.0
+    weighted = table.storage == Storage.WEIGHTED
+    if table.columns >= 2 * _LANES:
+        sums = splat(0.0, _LANES)
+        while column + _LANES <= table.columns:
+            some = _exact(table, load(values + column, _LANES), row)
+            weights = load(table.constants + column, _LANES) if weighted else splat(1.0, _LANES)
+            sums = _add_terms(table, sums, some, load(query + column, _LANES), weights, unit)
+            column += _LANES
+        result = largest(sums) if table.formula == Formula.CHEBYSHEV else total(sums)
+    rest = splat(result, 1)
+    while column < table.columns:
+        one = _exact(table, load(values + column, 1), row)
+        weight = splat(table.constants[column] if weighted else 1.0, 1)
+        rest = _add_terms(table, rest, one, load(query + column, 1), weight, unit)
+        column += 1
+    return total(rest)
+
+
+def _sum_sparse(table: Table, row: int, query: Pointer, unit: float) -> float:
+    """The same sum, without the columns where both are zero, which add nothing to it."""
+    own, stop, other, end = table.starts[row], table.starts[row + 1], 2, 2 + 2 * np.int64(query[0])
+    interleaved = table.columns & -_LANES if table.columns >= 2 * _LANES else 0
+    sums, ones = splat(0.0, _LANES), splat(1.0, _LANES)
+    while own < stop or other < end:
+        left = table.places[own] if own < stop else table.columns
+        right = np.int64(query[other]) if other < end else table.columns
+        column = minimum(left, right)
+        lane = column & (_LANES - 1)
+        if column >= interleaved:
+            sums, lane = where(lane_numbers(_LANES) == 0, splat(total(sums), _LANES), 0), 0
+        value = total(_exact(table, splat(table.rows[own] * (left == column), 1), row))
+        given = splat(query[other + 1] * (right == column), _LANES)
+        added = _add_terms(table, sums, splat(value, _LANES), given, ones, unit)
+        sums = where(lane_numbers(_LANES) == lane, added, sums)
+        own, other = own + (left == column), other + 2 * (right == column)
+    return total(sums)
+
+
+_sum_terms = by_constant(
+    "storage",
+    {Storage.DENSE: _sum_dense, Storage.WEIGHTED: _sum_dense, Storage.SPARSE: _sum_sparse},
+)
+
+
+def _plain(table: Table, row: int, query: Pointer, bound: float) -> float:
+    return _sum_terms(table, row, query, 1.0)
+
+
+def _euclidean(table: Table, row: int, query: Pointer, bound: float) -> float:
+    squares = _sum_terms(table, row, query, 1.0)
+    if _TINY <= squares < math.inf:
+        return math.sqrt(squares)
+    unit = _RESCALE if squares < _TINY else 1 / _RESCALE
+    return math.sqrt(_sum_terms(table, row, query, unit)) / unit
+
+
+def _minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """Weights come as their p-th roots, followed by the weights themselves."""
+    values, weighted = table.rows + row * table.columns, table.storage == Storage.WEIGHTED
+    if surely_beyond(values, query, table.constants, weighted, table.columns, table.p, bound):
+        return math.inf
+    powers = widest = 0.0
+    for column in range(table.columns):
+        gap = abs(values[column] - query[column])
+        if weighted:
+            weight = table.constants[table.columns + column]
+            powers += weight * gap**table.p if weight else 0.0
+            gap *= table.constants[column]
+        else:
+            powers += gap**table.p
+        widest = maximum(widest, gap)
+    if widest == 0 or widest == math.inf:
+        return widest
+    # Under a very small p, the root would magnify the rounding of a lone power.
+    if _TINY <= powers < math.inf and (table.p > 2.0**-10 or powers > widest**table.p):
+        return powers ** (1 / table.p)
+    powers = 0.0
+    for column in range(table.columns):
+        gap = abs(values[column] - query[column]) * (table.constants[column] if weighted else 1.0)
+        powers += (gap / widest) ** table.p
+    return widest * powers ** (1 / table.p)
+
+
+def _cosine(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """The query is a unit vector. A length of infinity stands for a row of zeros."""
+    length = query[1 if table.storage == Storage.SPARSE else table.columns]
+    if table.factors[row] == math.inf or length == math.inf:
+        return 1.0
+    return _sum_terms(table, row, query, 1.0) / 2
+
+
+@helper
+def _sine(angle: float) -> float:
+    """Neighbours are near, and there a few terms of the series are as good as the library."""
+    if abs(angle) > _SMALL_ANGLE:
+        return math.sin(angle)
+    square = angle * angle
+    return angle + angle * square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040)))
+
+
+@helper
+def _arcsine(sine: float) -> float:
+    if sine > _SMALL_ANGLE:
+        return math.asin(minimum(sine, 1.0))
+    square = sine * sine
+    tail = 15 / 336 + square * (105 / 3456 + square * (945 / 42240))
+    return sine + sine * square * (1 / 6 + square * (3 / 40 + square * tail))
+
+
+def _haversine(table: Table, row: int, query: Pointer, bound: float) -> float:
+    north = _sine((table.rows[2 * row] - query[0]) / 2)
+    east = _sine((table.rows[2 * row + 1] - query[1]) / 2)
+    unit, back = (_RESCALE, 1 / _RESCALE) if abs(north) + abs(east) < 2.0**-400 else (1.0, 1.0)
+    north, east = north * unit, east * unit
+    squares = north * north + table.factors[row] * query[2] * (east * east)
+    return 2 * _arcsine(math.sqrt(maximum(squares, 0.0)) * back)
+
+
+def _hamming(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """`p` is the total weight of the columns."""
+    return _sum_terms(table, row, query, 1.0) / table.p
+
+
+def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """The constants are the matrix, in panels of 8 columns that are filled up with zeros."""
+    values, widest = table.rows + row * table.columns, 0.0
+    for column in range(table.columns):
+        widest = maximum(widest, abs(values[column] - query[column]))
+    if widest == math.inf:
+        return widest
+    unit = _RESCALE if widest < 2.0**-300 else 1 / _RESCALE if widest > 2.0**300 else 1.0
+    squares, panel = splat(0.0, _LANES), table.constants
+    for first in range(0, table.columns, _LANES):
+        sums = splat(0.0, _LANES)
+        for column in range(table.columns):
+            sums = sums + load(panel, _LANES) * ((values[column] - query[column]) * unit)
+            panel = panel + _LANES
+        inside = lane_numbers(_LANES) < table.columns - first
+        gaps = convert(load_where(values + first, inside), np.float64) - load_where(
+            query + first, inside
+        )
+        squares = squares + sums * (gaps * unit)
+    return math.sqrt(maximum(total(squares), 0.0)) / unit
+
+
+def _binary(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """Rows are packed bits, `p` to a row. The distance is a ratio of two forms in their counts."""
+    words, others, both = table.rows + row * table.columns, view(query, np.int64), 0
+    for word in range(table.columns):
+        both += count_bits(words[word] & others[word])
+    only_row, only_query = table.factors[row] - both, query[table.columns] - both
+    differing = only_row + only_query
+    neither, c = table.p - differing - both, table.constants
+    crossed = c[0] * only_row * only_query
+    above = crossed + c[1] * differing + c[2] * neither
+    return (
+        c[6] * above / (above + c[3] * both + c[4] * neither + c[5] * both * neither)
+        if above
+        else 0.0
+    )
+
+
+def _given(table: Table, row: int, query: Pointer, bound: float) -> float:
+    return query[row]
+
+
+_distance = by_constant(
+    "formula",
+    {
+        Formula.MANHATTAN: _plain,
+        Formula.EUCLIDEAN: _euclidean,
+        Formula.CHEBYSHEV: _plain,
+        Formula.MINKOWSKI: _minkowski,
+        Formula.COSINE: _cosine,
+        Formula.HAVERSINE: _haversine,
+        Formula.SQUARED: _plain,
+        Formula.INNER_PRODUCT: _plain,
+        Formula.HAMMING: _hamming,
+        Formula.MAHALANOBIS: _mahalanobis,
+        Formula.BINARY: _binary,
+        Formula.GIVEN: _given,
+    },
+)
+
+
+@kernel
+def measure(
+    table: Table, query: Pointer, rows: Pointer, count: int, bound: float, distances: Pointer
+) -> None:
+    """The distance to each of `rows`. One that is surely over `bound` may come out as infinity."""
+    # Rows that follow one another are left to the hardware's own prefetching.
+    fetched = count if count > 1 and rows[count - 1] - rows[0] == count - 1 else 0
+    for i in range(count):
+        while table.ahead and fetched < minimum(count, i + table.ahead):
+            values, column = table.rows + rows[fetched] * table.columns, 0
+            while column < table.columns:
+                prefetch(values + column)
+                column += table.line
+            fetched += 1
+        distances[i] = _distance(table, rows[i], query, bound)

@@ -1,0 +1,91 @@
+"""Find every row within a distance of each query."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.kernels.collector import Batch, Spill, spill_for
+from nearkin.search.kernels.ordering import STRIDE, sorts_for
+from nearkin.search.kernels.spills import Runs, count_spill, place_spill
+from nearkin.search.kernels.structs import launch
+from nearkin.search.searcher import Searcher
+from nearkin.search.threads import share
+from nearkin.search.validation import check_fits
+
+_LIST = 128  # rows of one query that are spilled at a time
+_FIRST_ROOM = 2**16
+
+
+class RadiusNeighbors(NamedTuple):
+    """Query i's neighbours are at `offsets[i] : offsets[i + 1]` of the two flat arrays."""
+
+    offsets: NDArray[np.int64]
+    distances: NDArray[np.float64]
+    indices: NDArray[np.int64]
+
+
+def search_radius(
+    searcher: Searcher, queries: Any, radii: np.ndarray, threads: int, *, stored: bool, by_row: bool
+) -> RadiusNeighbors:
+    offsets = np.zeros(len(radii) + 1, np.int64)
+    spills: list[tuple[int, Spill]] = []
+    nothing = np.empty((len(radii), 0))
+    for wave, batch in searcher.waves(
+        queries, nothing, nothing.astype(np.int64), threads, stored=stored
+    ):
+        batch.hints[:] = radii[wave]
+        spills += [
+            (wave.start, spill) for spill in _collect(searcher, batch, offsets[1:][wave], threads)
+        ]
+    longest = int(offsets.max())
+    np.cumsum(offsets, out=offsets)
+    total, ends = int(offsets[-1]), offsets.copy()
+    check_fits(16 * total, f"the {total:,} rows within the radius")
+    distances, indices = (
+        np.empty(total + STRIDE)[:total],
+        np.empty(total + STRIDE, np.int64)[:total],
+    )
+
+    def place(mine: Iterator[tuple[int, Spill]]) -> None:
+        runs = Runs(sorts_for(longest), by_row, offsets, ends, distances, indices)
+        for first_query, spill in mine:
+            place_spill(spill, runs, first_query)
+
+    share(spills, threads if total > 2**13 else 1, place)
+    return RadiusNeighbors(offsets, distances, indices)
+
+
+def _collect(searcher: Searcher, batch: Batch, counts: np.ndarray, threads: int) -> list[Spill]:
+    """Each task's rows. One that overflows its room is run again with enough."""
+    spills: list[Spill] = []
+    tasks = searcher.tasks(len(counts), _LIST, threads)
+
+    def work(mine: Iterator[slice]) -> None:
+        room, worker = _FIRST_ROOM, None
+        for task in mine:
+            while True:
+                if not worker:
+                    spill = spill_for(room)
+                    worker = searcher.worker(batch, tasks[0].stop, _LIST, spill)
+                start = int(spill.used[0])
+                worker(task.start, task.stop, 0, 1)
+                stop = int(spill.used[0])
+                if stop <= room:
+                    break
+                likely = (stop - start) * min(len(tasks), 4)
+                check_fits(32 * likely, f"the {likely:,} or more rows within the radius")
+                room, worker = max(2 * room, likely), None
+            parts = {
+                name: getattr(spill, name)[start:stop] for name in ("queries", "rows", "distances")
+            }
+            filled = dataclasses.replace(spill, capacity=stop - start, **parts)
+            launch(count_spill, filled, counts)
+            spills.append(filled)
+            if room - stop < 2 * (stop - start):
+                room, worker = min(2 * room, max(2**22, 4 * (stop - start))), None
+
+    share(tasks, threads, work)
+    return spills

@@ -1,0 +1,92 @@
+"""Sparse rows, which are never made dense."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearkin.search.engine import Engine, Worker
+from nearkin.search.kernels.collector import Batch, Collector, verifier
+from nearkin.search.kernels.formulas import Formula, Table, sparse_table_of
+from nearkin.search.kernels.frames import EDGE, Norm
+from nearkin.search.kernels.ordering import STRIDE
+from nearkin.search.kernels.postings import GROUP, Pass, Postings, search_postings
+from nearkin.search.kernels.structs import aligned
+from nearkin.search.mapped import lengths_of
+from nearkin.search.metrics import NOTHING, Metric
+from nearkin.search.space import Space
+from nearkin.search.validation import as_sparse_rows
+
+
+def _table(formula: Formula, rows: Any, factors: np.ndarray = NOTHING) -> Table:
+    # A value is read one place past a row's end, and multiplied by 0.
+    values, places = np.append(rows.data, 0.0), rows.indices.astype(np.int64)
+    return sparse_table_of(
+        formula, values, rows.shape[1], factors, rows.indptr.astype(np.int64), places
+    )
+
+
+class SparseSpace(Space):
+    def __init__(self, given: Any, metric: Metric) -> None:
+        self.metric, self.source = metric, as_sparse_rows(given, "X")
+        self.table = _table(metric.formula, self.source, self._factors(self.source, "X", 0))
+        self.row_cost = 20 + 10 * self.source.nnz / self.source.shape[0]
+
+    def _factors(self, rows: Any, name: str, first_row: int) -> np.ndarray:
+        if not self.metric.divided:
+            return np.ones(rows.shape[0])
+        return lengths_of(_table(Formula.EUCLIDEAN, rows), rows.shape[0], name, first_row)
+
+    def as_queries(self, values: Any) -> Any:
+        return as_sparse_rows(super().as_queries(values), "Q")
+
+    def query_width(self, queries: Any) -> int:
+        return 4 + 2 * int(np.diff(queries.indptr).max(initial=0))
+
+    def prepare(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
+        queries, counts = batch.queries[some], np.diff(source.indptr)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        places = 2 + 2 * (np.arange(source.nnz) - source.indptr[owners])
+        queries[:, 0], queries[:, 1] = counts, self._factors(source, "Q", first_row)
+        queries[np.arange(len(counts)), 3 + 2 * counts] = 0
+        queries[owners, places], queries[owners, places + 1] = (
+            source.indices,
+            source.data / queries[owners, 1],
+        )
+
+    def unbuilt_engine(self, rows: np.ndarray) -> tuple[Engine, float]:
+        assert self.metric.norm is not None
+        engine = PostingsEngine(self.source, self.table.factors, rows, self.metric.norm)
+        return engine, engine.likely_work
+
+
+class PostingsEngine(Engine):
+    name = "postings"
+
+    def __init__(self, source: Any, divisors: np.ndarray, rows: np.ndarray, norm: Norm) -> None:
+        self.rows, count, counts = rows, source.shape[0], np.diff(source.indptr)
+        values = source.data / np.repeat(divisors, counts)
+        typical = np.median(abs(values[:: 1 + len(values) // 1000])) if len(values) else 1
+        scale = 2.0 ** int(np.clip(-np.frexp(typical)[1], -970, 940))
+        with np.errstate(over="ignore"):
+            values = (values * scale).clip(-EDGE, EDGE).astype(np.float32)
+        terms = np.square(values, dtype=np.float64) if norm is Norm.SQUARES else abs(values)
+        own = np.bincount(np.repeat(np.arange(count), counts), terms, count)
+        sizes = np.full(count + GROUP, np.nan, np.float32)
+        sizes[rows] = (own * (1 - (counts + 16) * 2.0**-22))[rows]
+        columns = csr_array((values, source.indices, source.indptr), source.shape).tocsc()
+        starts, members = columns.indptr.astype(np.int64), columns.indices.astype(np.int32)
+        self._postings = Postings(
+            norm, scale, count, starts, members, columns.data, sizes, int(counts.max())
+        )
+        self.likely_work = 2000 + count / 4 + float(np.square(np.diff(starts)).sum()) / count
+
+    def worker(self, found: Collector) -> Worker:
+        room = 256 + 4 * found.k
+        keys = [aligned(room + GROUP + STRIDE, dtype) for dtype in (np.float32, np.int32) * 2]
+        shared = aligned(self._postings.count + GROUP, np.float32)
+        run = Pass(
+            self._postings, found, verifier(found), shared, keys[0], keys[1], room, keys[2], keys[3]
+        )
+        return functools.partial(search_postings, run)
