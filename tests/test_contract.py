@@ -101,9 +101,9 @@ def test_the_filters_engage(metric, p):
         assert name == "brute" or searcher.count_work(Q, 5)[0] < len(X) * len(Q) / 50, name
 
 
-def assert_bounds_hold(X, query, metric, p=None):
+def assert_bounds_hold(X, query, metric, p=None, **parameters):
     """Ask for all within each row's own distance. Any bound above that distance loses the row."""
-    count, engines = len(X), searchers(X, metric, p)
+    count, engines = len(X), searchers(X, metric, p, **parameters)
     (distances,), _ = engines.pop("brute").search(query[None], count, 1)
     expected = np.searchsorted(distances, distances, side="right")
     for name, searcher in engines.items():

@@ -4,13 +4,44 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
+    from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
+    from nearkin.estimators.unsupervised import (
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
     from nearkin.search.index import Index
 
 __version__ = "0.1.0"
-__all__ = ["Index"]
+__all__ = [
+    "Index",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]
 
 # Numba and scikit-learn take a second to import, so each name is loaded when first used.
-_HOMES = {"Index": "search.index"}
+_HOMES = {
+    "Index": "search.index",
+    "KNeighborsClassifier": "estimators.classifiers",
+    "RadiusNeighborsClassifier": "estimators.classifiers",
+    "KNeighborsRegressor": "estimators.regressors",
+    "RadiusNeighborsRegressor": "estimators.regressors",
+    "NearestNeighbors": "estimators.unsupervised",
+    "KNeighborsTransformer": "estimators.unsupervised",
+    "RadiusNeighborsTransformer": "estimators.unsupervised",
+    "kneighbors_graph": "estimators.unsupervised",
+    "radius_neighbors_graph": "estimators.unsupervised",
+}
 
 
 def __getattr__(name: str) -> Any:

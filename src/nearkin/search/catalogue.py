@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.search import validation
 from nearkin.search.dense import DenseSpace
-from nearkin.search.given import GivenSpace, by_callable, by_scipy, nan_euclidean
+from nearkin.search.given import Blocks, GivenSpace, by_callable, by_scipy, nan_euclidean
 from nearkin.search.mapped import Correlation, Cosine, Haversine, InnerProduct, Mahalanobis
 from nearkin.search.metrics import Binary, Hamming, Metric, Minkowski, SquaredEuclidean
 from nearkin.search.space import Space
@@ -41,7 +41,7 @@ NAMES = tuple(
 )
 SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
 
-MetricChoice = str | Callable[..., float] | Metric | None
+MetricChoice = str | Callable[..., float] | Metric | Blocks | None
 
 
 def space_for(
@@ -58,15 +58,17 @@ def space_for(
     metric = "minkowski" if metric is None else metric
     if not (
         callable(metric)
-        or isinstance(metric, Metric)
+        or isinstance(metric, Metric | Blocks)
         or (isinstance(metric, str) and metric in NAMES)
     ):
         raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
-    if p is not None and metric != "minkowski" and p != _POWERS.get(metric):  # type: ignore[arg-type]
+    if p is not None and metric != "minkowski" and p != _POWERS.get(metric):
         raise ValueError(f"p={p} contradicts metric={metric!r}; p goes with metric='minkowski'")
     sparse = validation.is_sparse(X)
     rows = X if sparse else validation.as_table(X, "X")
     validation.check_rows(rows)
+    if isinstance(metric, Blocks):
+        return GivenSpace(rows, metric.function, "a function", copy=copy)
     if callable(metric):
         return GivenSpace(
             rows, functools.partial(by_callable, metric, parameters), "a function", copy=copy
@@ -85,9 +87,10 @@ def space_for(
         return DenseSpace(rows, chosen, copy=copy, threads=threads)
     if chosen.name not in SPARSE_NAMES or chosen.embeds:
         raise ValueError(
-            f"Metric {chosen.name!r} not valid for sparse input. Use one of {', '.join(SPARSE_NAMES)}, without weights"
+            f"Metric {chosen.name!r} not valid for sparse input. Use one of "
+            f"{', '.join(SPARSE_NAMES)}, without weights"
         )
-    from nearkin.search.sparse import SparseSpace  # noqa: PLC0415, since it loads SciPy
+    from nearkin.search.sparse import SparseSpace
 
     return SparseSpace(rows, chosen)
 

@@ -181,7 +181,7 @@ class CellEngine(Engine):
             chosen=np.empty(capacity, np.int32),
             chosen_lowers=np.empty(capacity, np.float32),
         )
-        screen = self.sketch and self.sketch.screen(found, cells.scale)
+        screen = self.sketch.screen(found, cells.scale) if self.sketch else None
         scan = Scan(
             self._material.norm,
             cells,

@@ -1,7 +1,7 @@
 """Metrics with no kernel: something else computes blocks of distances for the same selection."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,19 @@ from nearkin.search.kernels.gaps import measure_around_gaps
 from nearkin.search.kernels.structs import launch
 from nearkin.search.metrics import Metric
 from nearkin.search.space import Space
-from nearkin.search.validation import copy_checked, is_sparse, storage_for
+from nearkin.search.validation import (
+    check_square,
+    copy_checked,
+    is_sparse,
+    negative_distance,
+    storage_for,
+)
 
-Blocks = Callable[[Any, Any], np.ndarray]  # from queries and rows to the distances between them
+
+class Blocks(NamedTuple):
+    """A metric as a function from queries and rows to all the distances between them."""
+
+    function: Callable[[Any, Any], np.ndarray]
 
 
 def by_callable(
@@ -50,13 +60,14 @@ def nan_euclidean(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
 class GivenSpace(Space):
     """Without `blocks`, a query is itself the distances to every row."""
 
-    def __init__(self, given: Any, blocks: Blocks | None, name: str, *, copy: bool) -> None:
+    def __init__(
+        self, given: Any, blocks: Callable[[Any, Any], np.ndarray] | None, name: str, *, copy: bool
+    ) -> None:
         self.metric, self._blocks, self._gaps = Metric(), blocks, name == "nan_euclidean"
         self.metric.name, self.metric.norm = name, None
         self.threaded = name != "a function"
-        count, columns = given.shape
-        if blocks is None and count != columns:
-            raise ValueError(f"a precomputed matrix must be square, but X is {count} by {columns}")
+        if blocks is None:
+            check_square(given)
         if is_sparse(given):
             self.source = given.tocsr(copy=copy)
         else:
@@ -69,10 +80,7 @@ class GivenSpace(Space):
         copy_checked(source, target, name, first_row, gaps=self._gaps)
         if self._blocks is None and target.min() < 0:
             row, column = np.argwhere(target < 0)[0]
-            raise ValueError(
-                f"Negative values in data passed to precomputed distance matrix: {name} has "
-                f"{target[row, column]} at row {first_row + row}, column {column}"
-            )
+            raise negative_distance(name, target[row, column], first_row + row, column)
 
     def query_width(self, queries: Any) -> int:
         return int(self.source.shape[0])
@@ -89,6 +97,7 @@ class GivenSpace(Space):
         if np.isnan(distances.min()):
             query, row = np.argwhere(np.isnan(distances))[0]
             raise ValueError(
-                f"the distance from query {first_row + query} to row {row} is NaN under {self.metric.name}"
+                f"the distance from query {first_row + query} to row {row} is NaN under "
+                f"{self.metric.name}"
             )
         return None

@@ -79,7 +79,7 @@ class Index:
         self._restrict(None)
 
     def _restrict(self, rows: NDArray[np.int32] | None) -> None:
-        """Let only these rows be neighbours. The others keep their numbers."""
+        """Let only these rows, in rising order, be neighbours. All keep their numbers."""
         self._rows, self._count = rows, len(self) if rows is None else len(rows)
         self._planner = Planner(self._space, rows, self._options["algorithm"], self._threads)
 
@@ -122,6 +122,10 @@ class Index:
         return search_radius(
             searcher, queries, radii, self._threads, stored=stored, by_row=order == "row"
         )
+
+    @property
+    def _source(self) -> Any:
+        return self._space.source
 
     @property
     def plan(self) -> Plan:

@@ -18,7 +18,7 @@ def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarra
     )
     launch(measure, table, origin, np.arange(count, dtype=np.int32), count, math.inf, lengths)
     if not 2.0**-1022 <= lengths.min() <= lengths.max() < np.inf:
-        odd = np.flatnonzero((lengths != 0) & ((lengths < 2.0**-1022) | (lengths == np.inf)))
+        odd = np.flatnonzero((lengths != 0) & ~((lengths >= 2.0**-1022) & (lengths < np.inf)))
         if len(odd):
             raise ValueError(
                 f"row {first_row + odd[0]} of {name} has length {lengths[odd[0]]}, outside the "
@@ -95,8 +95,10 @@ class Haversine(Metric):
             beyond = np.flatnonzero(abs(rows[:, column]) > self._limits[column])
             if len(beyond):
                 raise ValueError(
-                    f"{name} has {angle} {rows[beyond[0], column]} at row {first_row + beyond[0]}, column "
-                    f"{column}; haversine takes latitude, then longitude, in radians (see np.radians)"
+                    f"{name} has {angle} {rows[beyond[0], column]} at row "
+                    f"{first_row + beyond[0]}, column "
+                    f"{column}; haversine takes latitude, then longitude, in radians (see "
+                    "np.radians)"
                 )
         return np.cos(rows[:, 0].astype(np.float64))
 

@@ -63,7 +63,7 @@ class Minkowski(Metric):
 
     def __init__(self, p: float, columns: int, weights: np.ndarray | None = None) -> None:
         formulas = {1: Formula.MANHATTAN, 2: Formula.EUCLIDEAN, math.inf: Formula.CHEBYSHEV}
-        self.p, self.formula = p, formulas.get(p, Formula.MINKOWSKI)  # type: ignore[call-overload]
+        self.p, self.formula = p, formulas.get(p, Formula.MINKOWSKI)
         self.name, self.tight = self.formula.name.lower(), p in formulas
         self.norm = min(Norm, key=lambda norm: abs(_EXPONENTS[norm] - 1 / p))
         self.stretch = columns ** max(0.0, _EXPONENTS[self.norm] - 1 / p)

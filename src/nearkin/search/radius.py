@@ -40,9 +40,14 @@ def search_radius(
         spills += [
             (wave.start, spill) for spill in _collect(searcher, batch, offsets[1:][wave], threads)
         ]
-    longest = int(offsets.max())
-    np.cumsum(offsets, out=offsets)
-    total, ends = int(offsets[-1]), offsets.copy()
+    return _place(spills, np.cumsum(offsets), by_row=by_row, threads=threads)
+
+
+def _place(
+    spills: list[tuple[int, Spill]], offsets: np.ndarray, *, by_row: bool, threads: int
+) -> RadiusNeighbors:
+    """Each spill comes with the number of its batch's first query."""
+    total, ends, longest = int(offsets[-1]), offsets.copy(), int(np.diff(offsets).max(initial=0))
     check_fits(16 * total, f"the {total:,} rows within the radius")
     distances, indices = (
         np.empty(total + STRIDE)[:total],
@@ -89,3 +94,14 @@ def _collect(searcher: Searcher, batch: Batch, counts: np.ndarray, threads: int)
 
     share(tasks, threads, work)
     return spills
+
+
+def nearest_first(found: RadiusNeighbors) -> RadiusNeighbors:
+    """Sort each query's rows by distance, and equal distances by row."""
+    offsets, total = found.offsets, len(found.indices)
+    counts = np.diff(offsets)
+    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    spill = Spill(
+        total, np.empty(0, np.int64), owners, found.indices.astype(np.int32), found.distances
+    )
+    return _place([(0, spill)], offsets, by_row=False, threads=1)

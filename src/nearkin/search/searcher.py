@@ -155,7 +155,7 @@ class Searcher:
             yield wave, batch
 
     def tasks(self, count: int, k: int, threads: int) -> list[slice]:
-        """Runs of a batch's order: even shares, neither too short to repay a thread nor too long."""
+        """Runs of a batch's order: even shares, long enough to repay a thread and no more."""
         cost = self.cost + 50 * k
         if not self.engine.slots:
             return slices(
@@ -172,7 +172,9 @@ class Searcher:
     def _thinned(self) -> "Searcher | None":
         rows = self.engine.rows
         engine = self.engine.thinned(sample_of(rows, len(rows) // _THINNING))
-        return engine and Searcher(self.space, engine, self._next_copy, self.cost / _THINNING)
+        return (
+            Searcher(self.space, engine, self._next_copy, self.cost / _THINNING) if engine else None
+        )
 
     def _answer(self, batch: Batch, threads: int) -> int:
         """Fill in a batch's answers, and return how many are not sound.
@@ -210,7 +212,7 @@ class Searcher:
         return sum(unsound)
 
     def _run_by_rows(self, batch: Batch, parts: int) -> int:
-        """Too few queries to share out: each thread takes all of them through a part of the rows."""
+        """Too few queries to share out: each thread takes them all through some of the rows."""
         k, queries = batch.distances.shape[1], batch.order
         distances = np.empty((parts, *batch.distances.shape))
         indices = np.empty(distances.shape, np.int64)

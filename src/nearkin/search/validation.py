@@ -22,19 +22,17 @@ def as_sparse_rows(values: Any, name: str) -> Any:
     """A float64 copy in compressed rows, with sorted columns and no column twice."""
     from scipy.sparse import csr_array
 
-    rows = csr_array(values if is_sparse(values) else values.astype(np.float64), copy=True)
+    if not is_sparse(values):
+        dense, values = values, np.empty(values.shape)
+        copy_checked(dense, values, name, 0)
+    rows = csr_array(values, copy=True)
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a table of real numbers, not of {rows.dtype}")
     rows.check_format()
     rows.sum_duplicates()
-    wrong = (
-        ~np.isfinite(rows.data)
-        if rows.dtype.kind == "f"
-        else rows.data.astype(float).astype(object) != rows.data.astype(object)
-        if rows.nnz and abs(rows.data).max() > 2**53
-        else False
-    )
-    if np.any(wrong):
+    floats = rows.data.astype(np.float64, copy=False)
+    wrong = ~np.isfinite(floats) | _rounded_off(rows.data, floats)
+    if wrong.any():
         place = int(np.argmax(wrong))
         row = np.searchsorted(rows.indptr, place, side="right") - 1
         raise ValueError(
@@ -103,16 +101,23 @@ def copy_checked(
         wrong = np.isinf(target) if gaps else ~np.isfinite(target)
         if wrong.any():
             raise ValueError(
-                f"{name} has {_spelt(target[wrong][0])} at {_place(wrong, first_row)}; distances need finite numbers"
+                f"{name} has {_spelt(target[wrong][0])} at {_place(wrong, first_row)}; distances "
+                "need finite numbers"
             )
-    if source.dtype.kind in "iuO" and source.itemsize >= 8 and abs(target).max() >= 2**53:
-        wrong = source.astype(object) != target.astype(object)
-        wrong &= abs(target) >= 2**53
-        if wrong.any():
-            raise ValueError(
-                f"{name} has {source[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
-                "hold exactly; subtract an offset from the column, or convert it to float yourself"
-            )
+    wrong = _rounded_off(source, target)
+    if wrong.any():
+        raise ValueError(
+            f"{name} has {source[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
+            "hold exactly; subtract an offset from the column, or convert it to float yourself"
+        )
+
+
+def _rounded_off(source: np.ndarray, floats: np.ndarray) -> Any:
+    """Which whole numbers are too large to have come through as floats unchanged."""
+    if source.dtype.kind not in "iuO" or source.itemsize < 8:
+        return np.False_
+    large = abs(floats) >= 2**53
+    return large & (source.astype(object) != floats.astype(object)) if large.any() else np.False_
 
 
 def _place(wrong: np.ndarray, first_row: int = 0) -> str:
@@ -130,6 +135,19 @@ def check_rows(rows: Any) -> None:
         raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}{hint}")
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"X has {rows.shape[0]:,} rows, and an index holds at most {MOST_ROWS:,}")
+
+
+def check_square(distances: Any) -> None:
+    rows, columns = distances.shape
+    if rows != columns:
+        raise ValueError(f"a precomputed matrix must be square, but X is {rows} by {columns}")
+
+
+def negative_distance(name: str, value: float, row: int, column: int) -> ValueError:
+    return ValueError(
+        f"Negative values in data passed to precomputed distance matrix: {name} has {value} at "
+        f"row {row}, column {column}"
+    )
 
 
 def as_queries(values: Any, columns: int) -> Any:

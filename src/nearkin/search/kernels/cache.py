@@ -28,7 +28,7 @@ def _edition() -> bytes:
 _EDITION = _edition()
 
 
-class DiskCache(FunctionCache):  # type: ignore[misc]
+class DiskCache(FunctionCache):
     """One self-contained file for each variant, in the folder that Numba would use.
 
     Numba's own cache watches one source file only, and its shared index can pair a signature

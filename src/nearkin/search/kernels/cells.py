@@ -90,7 +90,7 @@ def _enter(scan: Scan, cell: int, slot: int, seat: int) -> bool:
     gap = np.float64(largest(gaps) if scan.norm == Norm.MAXIMUM else total(gaps))
     size = np.float64(largest(sizes) if scan.norm == Norm.MAXIMUM else total(sizes))
     if scan.norm == Norm.SQUARES:
-        gap, size = math.sqrt(gap), math.sqrt(size)
+        gap, size = np.float64(math.sqrt(gap)), np.float64(math.sqrt(size))
     slack = size * 2.0**-22 + FLOOR
     if gap > (scan.pending.reaches[slot] + slack) * scan.widen:
         return False

@@ -23,7 +23,7 @@ from nearkin.search.kernels.cache import DiskCache
 Compiled = Callable[..., Any]
 
 
-class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -43,7 +43,7 @@ class _HelperLibrary(_KernelLibrary):
         self._finalized = True
 
 
-class _Pipeline(compiler.Compiler):  # type: ignore[misc]
+class _Pipeline(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         kind = _HelperLibrary if self.state.flags.no_compile else _KernelLibrary
         self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
@@ -62,7 +62,7 @@ def kernel(function: Callable[..., Any]) -> Compiled:
     )
     with contextlib.suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = DiskCache(function)
-    return dispatcher  # type: ignore[no-any-return]
+    return dispatcher
 
 
 @functools.cache
@@ -78,7 +78,7 @@ def _compile_helper(function: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _register(name: Any, choose: Callable[[Any], Any]) -> Compiled:
-    class Template(AbstractTemplate):  # type: ignore[misc]
+    class Template(AbstractTemplate):
         key = staticmethod(name)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
@@ -86,14 +86,14 @@ def _register(name: Any, choose: Callable[[Any], Any]) -> Compiled:
                 choose(arguments[0]), tuple(map(types.unliteral, arguments))
             ).signature
 
-    @lower_builtin(name, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    @lower_builtin(name, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         compiled = _compile_helper(choose(signature.args[0]), signature.args)
         context.add_linking_libs([compiled.library])
         return context.call_internal_no_propagate(builder, compiled.fndesc, signature, values)[1]
 
     infer_global(name, types.Function(Template))
-    return name  # type: ignore[no-any-return]
+    return name
 
 
 def helper(function: Callable[..., Any]) -> Compiled:

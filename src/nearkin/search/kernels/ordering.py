@@ -129,7 +129,7 @@ def count_within(keys: Pointer, count: int, limit: float) -> int:
     for start in range(0, count, LANES):
         within = (load(keys + start, LANES) <= limit) & (lane_numbers(LANES) < count - start)
         below = where(within, below + 1, below)
-    return np.int64(total(below))
+    return total(below)
 
 
 @helper

@@ -52,7 +52,7 @@ def _share(run: Pass, query: Pointer) -> float:
     for i in range(count):
         column = np.int64(query[2 + 2 * i])
         value = np.float32(minimum(maximum(query[3 + 2 * i] * postings.scale, -EDGE), EDGE))
-        size += value * value if postings.norm == Norm.SQUARES else abs(value)
+        size += float(value * value if postings.norm == Norm.SQUARES else abs(value))
         for place in range(postings.starts[column], postings.starts[column + 1]):
             other = postings.values[place]
             if postings.norm == Norm.SQUARES:

@@ -29,7 +29,7 @@ def _add_to(target: Pointer, sums: Vector) -> None:
 def multiply(
     left: Pointer, count: int, inner: int, panels: Pointer, width: int, out: Pointer
 ) -> None:
-    """out += left @ right, for a multiple of ROWS rows; `panels` is right's [panel, row, column]."""
+    """out += left @ right, for a multiple of ROWS rows. `panels` is [panel, row, column]."""
     for first in range(0, count, ROWS):
         rows, right = left + first * inner, panels
         for column in range(0, width, PANEL):
@@ -62,7 +62,7 @@ def orthonormalise(vectors: Pointer, count: int, width: int) -> None:
             sums = splat(np.float32(0), LANES)
             for column in range(0, width, LANES):
                 sums = multiply_add(load(own + column, LANES), load(other + column, LANES), sums)
-            factor = -np.float64(total(sums))
+            factor = -1.0 * total(sums)
             if turn % (row + 1) == row:
                 length = math.sqrt(-factor)
                 factor = 1 / length if length > (0.5 if turn > row else 2.0**-40) else 0.0

@@ -25,11 +25,11 @@ Pointer: TypeAlias = Any  # a C-contiguous array in Python, its first element's 
 _WORD = ir.IntType(64)
 
 
-class _PointerType(types.CPointer):  # type: ignore[misc]
+class _PointerType(types.CPointer):
     pass
 
 
-class _StructType(types.Type):  # type: ignore[misc]
+class _StructType(types.Type):
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
         self.fields = fields
         super().__init__(f"{name}({', '.join(map(str, fields.values()))})")
@@ -39,7 +39,7 @@ class _StructType(types.Type):  # type: ignore[misc]
         return self.name.partition("(")[0], tuple(self.fields.values())
 
 
-class _CallbackType(types.Type):  # type: ignore[misc]
+class _CallbackType(types.Type):
     def __init__(self, arguments: tuple[Any, ...]) -> None:
         self.arguments = arguments
         super().__init__(f"Callback{arguments}")
@@ -157,7 +157,7 @@ def _read(builder: Any, record: Any, position: int, kind: Any) -> Any:
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):  # type: ignore[misc]
+class _Fields(AttributeTemplate):
     key = _StructType
 
     def generic_resolve(self, record: Any, name: str) -> Any:

@@ -1,0 +1,154 @@
+"""What every estimator shares: fitting an index, and checking queries."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
+from nearkin.search.given import Blocks
+from nearkin.search.graph import GraphIndex
+from nearkin.search.index import Index
+from nearkin.search.mapped import Haversine
+from nearkin.search.validation import is_sparse
+
+PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+    leaf_size : int, default=30
+        Both are taken for scikit-learn's sake. The fastest engine is chosen whatever they say.
+    metric : str or callable, default="minkowski"
+        Any that scikit-learn takes, or "inner_product" (largest first, reported negated).
+    p : float, default=2
+        Minkowski's power: 1 is Manhattan and 2 is Euclidean.
+    metric_params : dict, optional
+        `w` (column weights), `V` for "seuclidean", `VI` for "mahalanobis", or a function's own.
+    n_jobs : int, optional
+        Threads. By default, every core that this process may use."""
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
+    algorithm: str
+    metric: Any
+    n_jobs: int | None
+    _index: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{parameters}", PARAMETERS)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments untouched, as scikit-learn's conventions ask."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _fit(self, X: Any) -> None:
+        check_settings(self)
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
+        if hasattr(X, "_fit_X"):  # a fitted estimator
+            X = X._fit_X
+        elif hasattr(X, "query_radius") and hasattr(X, "data"):  # one of scikit-learn's trees
+            X = np.asarray(X.data)
+        X = self._validate(X, reset=True)
+        check_algorithm(
+            self.algorithm,
+            self.effective_metric_,
+            self.effective_metric_params_,
+            sparse=is_sparse(X),
+        )
+        self._index, self.n_samples_fit_ = self._index_of(X), X.shape[0]
+        self._voters = self.n_samples_fit_
+        self._allowed: np.ndarray | None = None
+
+    def _index_of(self, X: Any) -> Any:
+        metric, parameters, p = self.effective_metric_, dict(self.effective_metric_params_), None
+        if metric == "precomputed" and is_sparse(X):
+            return GraphIndex(X)
+        if hasattr(metric, "pairwise"):
+            metric = Blocks(metric.pairwise)
+        elif metric == "pyfunc":
+            metric = parameters.pop("func")
+        elif metric == "haversine":
+            metric = _any_haversine(X, self.algorithm)
+        elif not callable(metric):
+            p = parameters.pop("p", None)
+            metric, p = ("minkowski", p) if metric in ("minkowski", "p") else (metric, None)
+        return Index(X, metric, p=p, metric_params=parameters, n_jobs=self.n_jobs)
+
+    def _restrict(self, allowed: np.ndarray) -> None:
+        self._allowed, self._voters = allowed, len(allowed)
+        self._index._restrict(allowed)
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        # The index checks every value as it copies it, and names the row and column at fault.
+        formats = True if self.metric == "precomputed" else "csr"
+        return validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
+
+    def _search(self, X: Any) -> tuple[Any, Any]:
+        """The index to ask, and the queries as it takes them."""
+        if "_index" not in vars(self):
+            check_is_fitted(self, "_index")
+        if X is None:
+            return self._index, None
+        queries = self._at_a_glance(X)
+        if queries is not None:
+            return self._index, queries
+        queries, index = self._validate(X, reset=False), self._index
+        if is_sparse(queries) and not is_sparse(self._fit_X):
+            if self.algorithm in TREES:
+                raise ValueError(
+                    f"algorithm={self.algorithm!r} takes no sparse queries; use algorithm='auto'"
+                )
+            if self.metric == "precomputed":
+                index = GraphIndex(self._fit_X)
+                if self._allowed is not None:
+                    index._restrict(self._allowed)
+        return index, queries
+
+    def _at_a_glance(self, X: Any) -> np.ndarray | None:
+        """Queries that are plainly in order. scikit-learn's checks outlast a small search."""
+        names = vars(self).get("feature_names_in_")
+        if names is None and type(X) in (np.ndarray, list):
+            try:
+                queries = np.asarray(X)
+            except ValueError:
+                return None
+        elif (
+            names is not None
+            and hasattr(X, "iloc")
+            and hasattr(X, "columns")
+            and X.columns.tolist() == names.tolist()
+        ):
+            queries = X.to_numpy()
+        else:
+            return None
+        fits = queries.ndim == 2 and len(queries) and queries.shape[1] == self.n_features_in_
+        return queries if fits and queries.dtype.kind in "biuf" else None
+
+    @property
+    def _fit_X(self) -> Any:
+        return self._index._source
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+
+def _any_haversine(X: np.ndarray, algorithm: str) -> Any:
+    """scikit-learn takes any angle, and under "brute" counts the columns only when it searches."""
+    if X.shape[1] != 2 and algorithm == "brute":
+        from sklearn.metrics.pairwise import haversine_distances
+
+        return Blocks(haversine_distances)
+    if (latitude := abs(X[:, 0]).max()) > np.float32(np.pi / 2):
+        warnings.warn(
+            f"X has a latitude of {latitude}, beyond the poles; haversine takes latitude, then "
+            "longitude, in radians",
+            stacklevel=5,
+        )
+    return Haversine(X.shape[1], any_angle=True)

@@ -1,0 +1,68 @@
+"""Class labels of any type, as numbers from 0."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def as_labels(y: Any) -> Any:
+    """NumPy would turn a list of numbers and words into words."""
+    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
+        return np.fromiter(y, object, len(y))
+    return y
+
+
+def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes in order, and each label's place among them."""
+    if labels.dtype.kind in "fmM":
+        floats = labels.dtype.kind == "f"
+        if len(odd := np.flatnonzero(~np.isfinite(labels))):
+            raise ValueError(f"y has {labels[odd[0]]} at row {odd[0]}; NaN and inf are not classes")
+        if floats and len(odd := np.flatnonzero(labels % 1)):
+            raise ValueError(
+                f"Unknown label type: continuous. y has {labels[odd[0]]} at row {odd[0]}; "
+                "use a regressor for amounts"
+            )
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    places: dict[Any, int] = {}
+    codes = np.array([places.setdefault(label, len(places)) for label in labels.tolist()])
+    for label, place in places.items():
+        if _missing(label):
+            raise ValueError(
+                f"y has {label} at row {np.argmax(codes == place)}; every row needs a class"
+            )
+    try:
+        ordered = sorted(places)
+    except TypeError:
+        ordered = sorted(places, key=lambda label: (type(label).__name__, repr(label)))
+    ranks = np.argsort([places[label] for label in ordered])
+    return np.fromiter(ordered, object, len(ordered)), ranks[codes]
+
+
+def _missing(label: Any) -> bool:
+    """None, and the markers that are not equal to themselves: NaN, NaT and pandas' NA."""
+    return label is None or ((label == label) is not True and (label == label) is not np.True_)
+
+
+def class_weights(
+    choice: Any, classes: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None
+) -> np.ndarray:
+    """A weight for each class. "balanced" gives every class the same total."""
+    if isinstance(choice, Mapping):
+        if len(unknown := set(choice) - set(classes.tolist())) and not set(classes.tolist()) <= set(
+            choice
+        ):
+            raise ValueError(
+                f"class_weight names {unknown.pop()!r}, which is not one of the classes "
+                f"{classes.tolist()[:20]}"
+            )
+        return np.array([choice.get(label, 1) for label in classes.tolist()], np.float64)
+    totals = np.bincount(codes, sample_weight, len(classes))
+    return np.divide(
+        totals.sum() / np.count_nonzero(totals),
+        totals,
+        out=np.zeros(len(classes)),
+        where=totals > 0,
+    )

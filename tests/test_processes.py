@@ -1,0 +1,142 @@
+"""Threads, forks, imports and the cache of compiled kernels."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from shapes import make
+
+import nearkin
+from nearkin import Index
+from nearkin.search.threads import for_each, thread_count
+
+
+def run_python(code, **environment):
+    settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=settings | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+def test_many_threads_on_one_index(columns):
+    X, Q = make("normal", 8000, 1600, columns)
+    expected, index = Index(X, n_jobs=1).query(Q, 5), Index(X)
+    parts = np.split(Q, [*range(1, 60), *range(100, 1600, 100)])
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(lambda part: index.query(part, 5), parts))
+    np.testing.assert_array_equal(np.concatenate(answers, axis=1), expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child():
+    X, Q = make("normal", 8000, 3000, 40)
+    index = Index(X, n_jobs=2)
+    expected = index.query(Q, 5)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(index.query(Q, 5), expected)
+    )
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_an_interrupt_stops_every_thread():
+    done, caller, begun = [], threading.current_thread(), threading.Event()
+
+    def task(number):
+        if threading.current_thread() is caller:
+            begun.set()
+            raise KeyboardInterrupt
+        begun.wait()
+        threading.Event().wait(0.01)
+        done.append(number)
+
+    with pytest.raises(KeyboardInterrupt):
+        for_each(range(1000), 2, task)
+    assert len(done) < 100
+
+
+def test_thread_counts(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 3)] == [8, 8, 7, 1, 3]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert [thread_count(n_jobs) for n_jobs in (None, 3)] == [2, 3]
+
+
+def test_imports_are_light():
+    loaded = "print([name for name in ('numba', 'sklearn') if name in sys.modules])"
+    assert run_python(f"import sys, nearkin, nearkin.cli.app; {loaded}") == "[]"
+    assert (
+        run_python(f"import sys, nearkin; nearkin.Index([[1]]).query([1], 1); {loaded}")
+        == "['numba']"
+    )
+
+
+SEARCH = """
+import nearkin
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    for algorithm in {algorithms}:
+        found = nearkin.Index([[0.0], [3.0]], algorithm=algorithm).query([1.0], 1)
+print(found.distances.item(), "compiled" if compiled.buffer else "loaded")
+"""
+BRUTE = SEARCH.format(algorithms=["brute"])
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package, and the settings that run it with a home folder of its own."""
+    shutil.copytree(
+        Path(nearkin.__file__).parent,
+        tmp_path / "nearkin",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    home = str(tmp_path / "home")
+    return tmp_path / "nearkin/search/kernels", {
+        "PYTHONPATH": str(tmp_path),
+        "HOME": home,
+        "XDG_CACHE_HOME": home,
+    }
+
+
+def test_a_second_process_compiles_nothing(install):
+    code = SEARCH.format(algorithms=["brute", "tree", "cells"])
+    assert [run_python(code, **install[1]) for _ in range(2)] == ["1.0 compiled", "1.0 loaded"]
+
+
+def test_an_edit_to_an_inlined_file_is_noticed(install):
+    kernels, environment = install
+    assert run_python(BRUTE, **environment) == "1.0 compiled"
+    vectors = kernels / "vectors.py"
+    vectors.write_text(vectors.read_text().replace('_instruction("fsub"', '_instruction("fmul"'))
+    assert run_python(BRUTE, **environment) == "0.0 compiled"
+
+
+def test_a_damaged_cache_is_rebuilt(install):
+    kernels, environment = install
+    run_python(BRUTE, **environment)
+    for path in kernels.glob("__pycache__/*.nbc"):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run_python(BRUTE, **environment) == "1.0 compiled"
+
+
+def test_a_read_only_install(install):
+    kernels, environment = install
+    (kernels / "__pycache__").touch()  # a file in the way stops even root, unlike permissions
+    assert [run_python(BRUTE, **environment) for _ in range(2)] == ["1.0 compiled", "1.0 loaded"]
+    shutil.rmtree(environment["HOME"])
+    Path(environment["HOME"]).touch()
+    assert run_python(BRUTE, **environment) == "1.0 compiled"
