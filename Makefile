@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-nearkin
+	$(BIN)/python examples/penguins.py
+
+test: .venv/has-test
+	$(BIN)/pytest -n auto
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+	$(BIN)/lint-imports
+
+# For instance: make bench ONLY="gauss-128 uniform-3", or ONLY=--fresh.
+bench: .venv/has-peers
+	$(BIN)/python benchmarks/race.py $(ONLY)
+
+.venv/has-nearkin: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-nearkin
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv/has-peers: .venv/has-nearkin benchmarks/requirements.txt
+	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
+	touch $@

@@ -1,0 +1,3 @@
+from nearkin.cli.app import main
+
+main()
