@@ -58,6 +58,26 @@ def test_other_savings(predict, old, new, encoding):
     assert result.stdout.endswith("3,7,good,0.6667\n")
 
 
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [
+        ("\N{MAN}\N{ZERO WIDTH JOINER}\N{PERSONAL COMPUTER} \N{WHITE HEAVY CHECK MARK}", "utf-8"),
+        ("哗椿糕搭", "utf-8"),
+        ("très bonne qualité", "cp1252"),
+    ],
+)
+def test_labels_in_any_script(predict, label, encoding):
+    result = predict(
+        TISSUES.replace("good", label),
+        "acid,strength\n3,7\n",
+        "quality",
+        "-k",
+        "3",
+        encoding=encoding,
+    )
+    assert result.stdout.endswith(f"3,7,{label},0.6667\n")
+
+
 def test_regression(predict):
     result = predict("x,y\n0,1.5\n1,2.5\n9,70\n5,\n", "x\n0\n", "y", "-k", "2")
     assert result.stdout.endswith("0,2,\n")
@@ -107,6 +127,13 @@ def test_the_order_of_the_rows_plays_no_part(predict):
         ),
         (TISSUES + "1,2\n", "acid,strength\n3,7\n", [], "line 6: 2 cells"),
         (TISSUES, "acid,strength\n3,7\n", ["quality", "-k", "5"], "k is 5.*only 4 rows"),
+        (TISSUES + "Total,19,\n", "acid,strength\n3,7\n", [], "line 6: 'Total' sums up"),
+        (
+            "a,quality\n" + "".join(f"{i}.5 mm,x\n" for i in range(30)),
+            "a\n1\n",
+            [],
+            "line 2.*'0.5 mm'",
+        ),
         ("", "a\n1\n", [], "train.csv is empty"),
         ("a,quality\n1,x\n1,y\n", "a\n1\n", [], "no column to predict.*constant"),
     ],

@@ -1,6 +1,5 @@
 """The `nearkin` command."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +45,7 @@ def predict(
         typer.echo(f"nearkin: {error}", err=True)
         raise typer.Exit(1) from None
     typer.echo("\n".join(notes), err=True)
-    write_table(rows, sys.stdout)
+    write_table(rows, typer.get_text_stream("stdout", encoding="utf-8"))
 
 
 def main() -> None:

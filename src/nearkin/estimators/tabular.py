@@ -91,11 +91,7 @@ def _codings(
     table: TextTable, target: str
 ) -> tuple[dict[str, Standardised | Indicators], list[str]]:
     names = sorted({name.strip() for name in table.header} - {""})
-    goal = (
-        target
-        if target in names
-        else next(name for name in names if name.casefold() == target.casefold())
-    )
+    goal = table.column(target).name
     found = {name: coding_for(table.column(name)) for name in names if name != goal}
     notes = [
         f"Left out {name!r}: {reason}." for name, reason in found.items() if isinstance(reason, str)

@@ -7,14 +7,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
+import chardet
 
 from nearkin.learn.columns import TextTable, is_number
+
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 def read_table(path: Path) -> TextTable:
     """A file with a header line. Empty lines are skipped."""
-    text = str(charset_normalizer.from_path(path).best() or "")
+    data = path.read_bytes()
+    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    text = data.decode(encoding) if encoding else ""
     if not text.strip():
         raise ValueError(f"{path} is empty, or is not text")
     header = text.strip().splitlines()[0]
@@ -35,6 +39,8 @@ def read_table(path: Path) -> TextTable:
                 f"{path}, line {line}: {len(cells)} cells, but the header on line {first} has "
                 f"{len(names)}; the file must hold one table, with no title or notes"
             )
+        if line == filled[-1][0] and _TOTAL.fullmatch(cells[0].strip()):
+            raise ValueError(f"{path}, line {line}: {cells[0]!r} sums up the rows; remove it")
     return TextTable(str(path), names, list(lines.values()), list(lines))
 
 

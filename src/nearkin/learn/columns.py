@@ -17,6 +17,13 @@ _DRESSED_NUMBER = re.compile(
 )
 
 
+_WITH_UNIT = re.compile(r"[+-]?\d+(\.\d+ ?| )[^\d\s]{1,5}")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).casefold()
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
@@ -55,10 +62,10 @@ class TextTable:
     lines: list[int]  # where each row is in its file
 
     def column(self, name: str) -> Column:
-        """The column of that name or, failing that, the one that differs only in letter case."""
+        """The column of that name, or else the one that differs only in case or spacing."""
         names = [own.strip() for own in self.header]
         places = [i for i, own in enumerate(names) if own == name] or [
-            i for i, own in enumerate(names) if own.casefold() == name.casefold()
+            i for i, own in enumerate(names) if _plain(own) == _plain(name)
         ]
         if len(places) > 1:
             raise ValueError(f"{self.name} has {len(places)} columns named {name!r}")
@@ -66,7 +73,7 @@ class TextTable:
             close = difflib.get_close_matches(name, names, 1)
             hint = f"did you mean {close[0]!r}?" if close else f"its first line names {names[:20]}"
             raise ValueError(f"{self.name} has no column {name!r}; {hint}")
-        return Column(name, [row[places[0]].strip() for row in self.rows], self)
+        return Column(names[places[0]], [row[places[0]].strip() for row in self.rows], self)
 
     def only(self, rows: list[int]) -> "TextTable":
         return dataclasses.replace(
@@ -99,6 +106,8 @@ def coding_for(column: Column) -> Standardised | Indicators | str:
     if not column.is_numeric:
         levels = Counter(column.cells)
         if len(levels) > _MOST_LEVELS or 2 * len(levels) > max(len(column.cells), 20):
+            if all(_WITH_UNIT.fullmatch(level) or level.lower() in GAPS for level in levels):
+                column.numbers()  # which names a line and the remedy
             return "too many different texts"
         return Indicators(sorted(levels)) if len(levels) > 1 else "constant"
     values = np.sort(column.numbers())
