@@ -8,6 +8,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from fresh import FRESH
@@ -16,6 +17,7 @@ from workloads import WORKLOADS, load, synthetic
 from nearkin import Index
 from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.cpu import LAYOUT, LAYOUT_NAME
+from nearkin.search.threads import share
 
 SIX_POINTS = """
 from {} import KNeighborsClassifier
@@ -116,6 +118,22 @@ def growth() -> None:
             )
 
 
+def serial_share(X: np.ndarray, Q: np.ndarray) -> float:
+    """Of one thread's time, the part outside calls of `share` with two tasks or more."""
+    shared, starts = [0.0], []
+
+    def watch(frame: Any, event: str, _: object) -> None:
+        if frame.f_code is share.__code__ and event == "call":
+            starts.append(time.perf_counter())
+        elif frame.f_code is share.__code__ and event == "return":
+            shared[0] += (time.perf_counter() - starts.pop()) * (len(frame.f_locals["tasks"]) > 1)
+
+    sys.setprofile(watch)
+    took = seconds(lambda: Index(X, n_jobs=1).query(Q, 10), 1)
+    sys.setprofile(None)
+    return 1 - shared[0] / took
+
+
 def threads() -> None:
     print("two threads against one:")
     for name in ("uniform-3", "flights-8", "gauss-128", "fashion-784"):
@@ -123,7 +141,9 @@ def threads() -> None:
         one, two = (
             seconds(lambda n=n, X=X, Q=Q: Index(X, n_jobs=n).query(Q, 10), 5) for n in (1, 2)
         )
-        print(f"  {name}: {one / two:.2f}")
+        print(
+            f"  {name}: {one / two:.2f}, and {serial_share(X, Q):.1%} of the work is not shared out"
+        )
 
 
 @kernel

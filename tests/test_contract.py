@@ -31,7 +31,7 @@ def assert_all_right(X, Q, k, metric, p=None):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 def test_hard_tables(shape, metric, p):
-    for columns in (3, 20):
+    for columns in (3, 20, 130) if metric == "euclidean" else (3, 20):
         assert_all_right(*make(shape, 1000, 20, columns), 5, metric, p)
 
 
@@ -115,7 +115,7 @@ def assert_bounds_hold(X, query, metric, p=None, **parameters):
 @given(
     shape=st.sampled_from(list(SHAPES)),
     metric=st.sampled_from(METRICS),
-    columns=st.sampled_from([1, 3, 16, 70]),
+    columns=st.sampled_from([1, 3, 16, 70, 130]),
     query=st.integers(1, 2),
     seed=st.integers(0, 2**32),
 )

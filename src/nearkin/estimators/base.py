@@ -27,6 +27,11 @@ PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="
         Threads. By default, every core that this process may use."""
 
 
+def is_plain(values: Any) -> bool:
+    """Whether this is an array of numbers. scikit-learn's checks would outlast a small search."""
+    return type(values) is np.ndarray and values.dtype.kind in "biuf" and values.size > 0
+
+
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
     algorithm: str
     metric: Any
@@ -79,6 +84,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         self._index._restrict(allowed)
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
+        if reset and is_plain(X) and X.ndim == 2:
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return X
         # The index checks every value as it copies it, and names the row and column at fault.
         formats = True if self.metric == "precomputed" else "csr"
         return validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
@@ -105,7 +114,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return index, queries
 
     def _at_a_glance(self, X: Any) -> np.ndarray | None:
-        """Queries that are plainly in order. scikit-learn's checks outlast a small search."""
+        """The queries, if they are plainly in order."""
         names = vars(self).get("feature_names_in_")
         if names is None and type(X) in (np.ndarray, list):
             try:
@@ -121,8 +130,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             queries = X.to_numpy()
         else:
             return None
-        fits = queries.ndim == 2 and len(queries) and queries.shape[1] == self.n_features_in_
-        return queries if fits and queries.dtype.kind in "biuf" else None
+        return (
+            queries if is_plain(queries) and queries.shape[1:] == (self.n_features_in_,) else None
+        )
 
     @property
     def _fit_X(self) -> Any:

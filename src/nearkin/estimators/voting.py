@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, is_plain
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
 from nearkin.learn.labels import as_labels
@@ -41,9 +41,10 @@ class Voting(NeighborsBase):
         return self
 
     def _fit_targets(self, y: Any, sample_weight: Any) -> None:
-        y = check_array(
-            as_labels(y), dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y"
-        )
+        if not (is_plain(y) and y.ndim == 1):
+            y = check_array(
+                as_labels(y), dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y"
+            )
         if len(y) != self.n_samples_fit_:
             raise ValueError(
                 f"Found inconsistent numbers of samples: X has {self.n_samples_fit_} and y has "

@@ -1,10 +1,8 @@
 """The engine that builds nothing, and measures every row."""
 
-import functools
-
 import numpy as np
 
-from nearkin.search.engine import Engine, Worker
+from nearkin.search.engine import Engine, Worker, worker_of
 from nearkin.search.kernels.brute import Sweep, search_all
 from nearkin.search.kernels.collector import Collector, verifier
 
@@ -18,6 +16,6 @@ class BruteEngine(Engine):
         self._block = max(64, 2**15 // columns)
 
     def worker(self, found: Collector) -> Worker:
-        return functools.partial(
+        return worker_of(
             search_all, Sweep(found, verifier(found), self.rows, len(self.rows), self._block)
         )

@@ -67,21 +67,16 @@ def space_for(
     sparse = validation.is_sparse(X)
     rows = X if sparse else validation.as_table(X, "X")
     validation.check_rows(rows)
+    by_blocks = functools.partial(GivenSpace, rows, copy=copy, threads=threads)
     if isinstance(metric, Blocks):
-        return GivenSpace(rows, metric.function, "a function", copy=copy)
+        return by_blocks(metric.function, "a function")
     if callable(metric):
-        return GivenSpace(
-            rows, functools.partial(by_callable, metric, parameters), "a function", copy=copy
-        )
+        return by_blocks(functools.partial(by_callable, metric, parameters), "a function")
     if isinstance(metric, str) and not sparse:
         if metric in ("precomputed", "nan_euclidean"):
-            return GivenSpace(
-                rows, nan_euclidean if metric == "nan_euclidean" else None, metric, copy=copy
-            )
+            return by_blocks(nan_euclidean if metric == "nan_euclidean" else None, metric)
         if metric in _SCIPY or ("w" in parameters and _PARAMETERS.get(metric) != "w"):
-            return GivenSpace(
-                rows, functools.partial(by_scipy, metric, parameters), metric, copy=copy
-            )
+            return by_blocks(functools.partial(by_scipy, metric, parameters), metric)
     chosen = metric if isinstance(metric, Metric) else _named(metric, p, parameters, rows.shape[1])
     if not sparse:
         return DenseSpace(rows, chosen, copy=copy, threads=threads)

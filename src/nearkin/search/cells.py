@@ -1,13 +1,12 @@
 """The engine for many dimensions: cells of rows, each coded as small integers."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from nearkin.search import costs
-from nearkin.search.engine import Engine, Material, Worker
+from nearkin.search.engine import Engine, Material, Worker, worker_of
 from nearkin.search.kernels.cells import FACTS, Scan, search_cells
 from nearkin.search.kernels.codes import (
     GRID_OFFSET,
@@ -64,11 +63,11 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
 
 class CellEngine(Engine):
     name = "cells"
-    slots = 240
+    slots = 480
 
     activity = "scored {:,.0f} rows"
 
-    def __init__(self, material: Material, *, fine: bool = False, size: int = _CELL) -> None:
+    def __init__(self, material: Material, *, fine: bool = False, size: int | None = None) -> None:
         """`fine` asks for 16-bit codes, which only the Euclidean norm has."""
         points, rows, frame, threads = (
             material.points,
@@ -82,6 +81,7 @@ class CellEngine(Engine):
             material,
             material.norm,
         )
+        size = size or (_CELL // 2 if self.sketch else _CELL)  # sketches prune well
         self.likely_work = len(rows)
         self.description = f"{16 if fine else 8}-bit codes"
         self.coding = coding = Coding.FINE if fine else _CODINGS[norm]
@@ -206,4 +206,4 @@ class CellEngine(Engine):
             codes=aligned((slots + QUERIES) * row_bytes, np.uint8),
             facts=np.empty(slots * FACTS),
         )
-        return functools.partial(search_cells, scan)
+        return worker_of(search_cells, scan)

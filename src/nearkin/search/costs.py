@@ -4,12 +4,12 @@ PILOTS = 4e6  # the least work for which it pays to try engines out
 
 
 def build(rows: float, columns: int) -> float:
-    return 5e5 + rows * (80 + 1.5 * columns)
+    return 1e6 + rows * (80 + 1.5 * columns)
 
 
 def verify(rows: float, row_cost: float) -> float:
     """Unlike a sweep, this reads rows from all over memory."""
-    return rows * (5 + 3 * row_cost)
+    return rows * 3 * row_cost
 
 
 def screen(rows: float, columns: int) -> float:

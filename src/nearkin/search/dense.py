@@ -38,7 +38,7 @@ class DenseSpace(Space):
         self.table = table_of(
             metric.formula, self.rows, self._factors, metric.storage, metric.constants, metric.p
         )
-        self.row_cost = 5 + self.columns * metric.term_cost
+        self.row_cost = 7 + self.columns * metric.term_cost
         self.plain = not (metric.recodes or metric.has_factors or metric.embeds)
         if metric.embeds:
             self._first_point = metric.embed(self.rows[:1], self._factors[:1])

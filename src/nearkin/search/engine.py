@@ -3,17 +3,23 @@
 import abc
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import Frame, Norm, Points
+from nearkin.search.kernels.structs import Struct, bound
 from nearkin.search.partition import Partition, frame_of
 from nearkin.search.sketch import Sketch
 
 # Answers the queries from one place to another in a batch's order, from one of so many parts of
 # the rows: (first, stop, part, parts). Returns how many of the answers are not sound.
 Worker = Callable[[int, int, int, int], int]
+
+
+def worker_of(search: Any, state: Struct) -> Worker:
+    return bound(search, state, int, int, int, int)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,6 +11,7 @@ from nearkin.search.kernels.gaps import measure_around_gaps
 from nearkin.search.kernels.structs import launch
 from nearkin.search.metrics import Metric
 from nearkin.search.space import Space
+from nearkin.search.threads import for_each, pieces
 from nearkin.search.validation import (
     check_square,
     copy_checked,
@@ -61,7 +62,13 @@ class GivenSpace(Space):
     """Without `blocks`, a query is itself the distances to every row."""
 
     def __init__(
-        self, given: Any, blocks: Callable[[Any, Any], np.ndarray] | None, name: str, *, copy: bool
+        self,
+        given: Any,
+        blocks: Callable[[Any, Any], np.ndarray] | None,
+        name: str,
+        *,
+        copy: bool,
+        threads: int,
     ) -> None:
         self.metric, self._blocks, self._gaps = Metric(), blocks, name == "nan_euclidean"
         self.metric.name, self.metric.norm = name, None
@@ -72,7 +79,12 @@ class GivenSpace(Space):
             self.source = given.tocsr(copy=copy)
         else:
             self.source = storage_for(given, np.float64 if blocks else None, copy=copy)
-            self._copy(given, self.source, "X", 0)
+
+            def take_in(some: slice) -> None:
+                target = self.source[some]
+                self._copy(target if self.source is given else given[some], target, "X", some.start)
+
+            for_each(pieces(*given.shape), threads, take_in)
         self.table = table_of(Formula.GIVEN, np.empty((0, 1)))
         self.row_cost = 3.0
 

@@ -95,7 +95,7 @@ class Index:
         if 16 * count * k > validation.LARGE:
             validation.check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
         searcher = self._planner.searcher_for(count, k)
-        return Neighbors._make(searcher.search(queries, k, self._threads, stored=stored))
+        return tuple.__new__(Neighbors, searcher.search(queries, k, self._threads, stored=stored))
 
     def query_radius(
         self,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,22 @@ Answer = tuple[np.ndarray, np.ndarray]
 
 _WAVE_BYTES = 2**25
 _LIST_BYTES = 2**24  # for one thread's lists of neighbours
-_LEAST_TASK = 1e5  # nanoseconds that are worth waking a thread for
+_LEAST_TASK = 2.5e5  # nanoseconds that are worth waking a thread for
 _MOST_TASK = 2e8  # and that Ctrl-C can wait for
 _FEW = 16  # queries that need no ordering
 _THINNING = 16
 _HINTED_K = 24
+
+
+class _Spare(NamedTuple):
+    """What a call with few queries needs, with the parts of its batch that such a call fills."""
+
+    shape: tuple[int, int]
+    batch: Batch
+    worker: Worker
+    queries: np.ndarray
+    distances: np.ndarray
+    indices: np.ndarray
 
 
 class Searcher:
@@ -35,7 +46,7 @@ class Searcher:
             next_copy, engine.sketch.stretch if engine.sketch else 1.0
         )
         self._plain = space.plain and not engine.sketch
-        self._spares: list[tuple[int, Batch, Worker]] = []
+        self._spares: list[_Spare] = []
 
     def search(self, queries: Any, k: int, threads: int, *, stored: bool = False) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
@@ -60,29 +71,38 @@ class Searcher:
 
     def _search_few(self, queries: np.ndarray, k: int) -> Answer | None:
         """One compiled call on memory that is kept between calls. None if anything is amiss."""
-        try:
-            spare_k, batch, worker = self._spares.pop()
-        except IndexError:
-            spare_k = 0
-        if spare_k != k:
-            batch = self.new_batch(queries, np.empty((_FEW, k)), np.empty((_FEW, k), np.int64))
-            batch = dataclasses.replace(batch, unchecked=batch.query_width * self._plain)
-            worker = self.worker(batch, _FEW, k)
         count = len(queries)
+        try:
+            spare = self._spares.pop()
+        except IndexError:
+            spare = None
+        if spare is None or spare.shape != (count, k):
+            spare = self._fit_spare(spare, queries, k)
+        _, batch, worker, values, distances, indices = spare
         if self._plain and queries.dtype.char in "fd":
-            batch.queries[:count] = queries
+            values[...] = queries
         else:
             batch.slacks[:] = 0
             self._load(queries, 0, batch, slice(0, count))
-        unsound = worker(0, count, 0, 1)
-        answer = batch.distances[:count].copy(), batch.indices[:count].copy()
-        self._spares.append((k, batch, worker))
-        return None if unsound else answer
+        answer = None if worker(0, count, 0, 1) else (distances.copy(), indices.copy())
+        self._spares.append(spare)
+        return answer
+
+    def _fit_spare(self, spare: _Spare | None, queries: np.ndarray, k: int) -> _Spare:
+        count = len(queries)
+        if spare and spare.shape[1] == k:
+            batch, worker = spare.batch, spare.worker
+        else:
+            batch = self._new_batch(queries, np.empty((_FEW, k)), np.empty((_FEW, k), np.int64))
+            batch = dataclasses.replace(batch, unchecked=batch.query_width * self._plain)
+            worker = self.worker(batch, _FEW, k)
+        views = (part[:count] for part in (batch.queries, batch.distances, batch.indices))
+        return _Spare((count, k), batch, worker, *views)
 
     def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
         """How many rows these queries verify, and the engine's own count of its work."""
         count = len(queries)
-        batch = self.new_batch(queries, np.empty((count, k)), np.empty((count, k), np.int64))
+        batch = self._new_batch(queries, np.empty((count, k)), np.empty((count, k), np.int64))
         self._load(queries, 0, batch, slice(0, count))
         found = collector_for(self._reference, batch, count, k)
         self.engine.worker(found)(0, count, 0, 1)
@@ -93,7 +113,7 @@ class Searcher:
         slots = size if self.engine.slots else 1
         return self.engine.worker(collector_for(self._reference, batch, slots, k, spill))
 
-    def new_batch(
+    def _new_batch(
         self, queries: Any, distances: np.ndarray, indices: np.ndarray, first_row: int = NEW
     ) -> Batch:
         space, sketch, count = self.space, self.engine.sketch, len(distances)
@@ -136,7 +156,7 @@ class Searcher:
         width = space.query_width(queries) + space.point_width
         most = max(_WAVE_BYTES // (8 * width + 40 + k), self.engine.slots * threads)
         for wave in slices(count, -(-count // max(1, -(-count // most)))):
-            batch = self.new_batch(
+            batch = self._new_batch(
                 queries, distances[wave], indices[wave], wave.start if stored else NEW
             )
 

@@ -17,6 +17,8 @@ from nearkin.search.threads import for_each, slices
 _SAMPLE = 1020
 _PROBES = 48
 _NEIGHBOURS = 2
+# Narrower rows are as quick to verify as to screen, and the sum of wider codes may not fit float32.
+_SCREENED = range(128, 2**17)
 
 
 def _panels(matrix: np.ndarray) -> np.ndarray:
@@ -52,7 +54,7 @@ def _squares(table: np.ndarray) -> np.ndarray:
 
 
 class Sketch:
-    """The sketches of all points, and their full-length codes for a second look."""
+    """The sketches of all points, and, if they are wide, their full codes for a second look."""
 
     def __init__(self, points: Points, frame: Frame, basis: np.ndarray, threads: int) -> None:
         """`basis` has a row for each coordinate. Its rows need only be roughly orthonormal."""
@@ -62,42 +64,50 @@ class Sketch:
         self._error = growth * (1 + math.sqrt(self.width)) * product_rounding(frame.width)
         self.stretch = frame.scale * (growth + self._error)
 
-        every, width = np.arange(len(points.values), dtype=np.int32), -(-frame.width // LINE) * LINE
-        sketches = np.empty((len(every), self.width), np.float32)
-        self._coded = RowCodes(
-            frame,
+        every, width, self._columns = (
+            np.arange(len(points.values), dtype=np.int32),
+            frame.width,
             points.columns,
-            width,
-            aligned(len(every) * width, np.int8),
-            np.empty((len(every), 4)),
         )
-        encode = encoder(Coding.BYTES, frame.width)
+        sketches = np.empty((len(every), self.width), np.float32)
+        self._coded = None
+        if points.columns in _SCREENED:
+            self._coded = RowCodes(
+                frame,
+                points.columns,
+                aligned(len(every) * width, np.int8),
+                np.empty((len(every), 4), np.float32),
+            )
+        encode, ones = (
+            encoder(Coding.BYTES, width),
+            (np.arange(width + LINE) < width).astype(np.uint8),
+        )
 
         def fill(some: slice) -> None:
             local = framed(points, every[some], frame)
             sketches[some] = _times_panels(local, self._panels)[:, : self.width]
-            launch(code_rows, self._coded, encode, local, some.start, some.stop)
+            if self._coded:
+                launch(
+                    code_rows, self._coded, encode, local, some.start, some.stop, ones, np.empty(4)
+                )
 
-        for_each(slices(len(every), ROWS * (1 + 2**17 // (ROWS * frame.width))), threads, fill)
+        for_each(slices(len(every), ROWS * (1 + 2**17 // (ROWS * width))), threads, fill)
         self.points = points_of(sketches)
 
     def map_queries(self, queries: np.ndarray, points: np.ndarray, slacks: np.ndarray) -> None:
         every = np.arange(len(queries), dtype=np.int32)
-        local = framed(points_of(queries, self._coded.columns), every, self._frame)
+        local = framed(points_of(queries, self._columns), every, self._frame)
         points[:] = _times_panels(local, self._panels)[:, : self.width]
         slacks[:] = slacks * self.stretch + 2.5 * self._error * np.sqrt(_squares(local)) + FLOOR
 
-    def screen(self, found: Collector, scale: float) -> Screen:
-        slots, width = len(found.held), self._coded.width
-        encode, point = encoder(Coding.BYTES, self._frame.width), aligned(width, np.float32)
+    def screen(self, found: Collector, scale: float) -> Screen | None:
+        if not self._coded:
+            return None
+        slots, width = len(found.held), self._frame.width
+        stride, point = -(-width // LINE) * LINE, aligned(width, np.float32)
+        codes, facts = aligned(slots * stride, np.uint8), np.empty(4 * slots)
         return Screen(
-            self._coded,
-            found,
-            encode,
-            scale,
-            point,
-            aligned(slots * width, np.uint8),
-            np.empty(4 * slots),
+            self._coded, found, encoder(Coding.BYTES, width), scale, point, stride, codes, facts
         )
 
 

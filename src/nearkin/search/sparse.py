@@ -1,12 +1,11 @@
 """Sparse rows, which are never made dense."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.search.engine import Engine, Worker
+from nearkin.search.engine import Engine, Worker, worker_of
 from nearkin.search.kernels.collector import Batch, Collector, verifier
 from nearkin.search.kernels.formulas import Formula, Table, sparse_table_of
 from nearkin.search.kernels.frames import EDGE, Norm
@@ -89,4 +88,4 @@ class PostingsEngine(Engine):
         run = Pass(
             self._postings, found, verifier(found), shared, keys[0], keys[1], room, keys[2], keys[3]
         )
-        return functools.partial(search_postings, run)
+        return worker_of(search_postings, run)

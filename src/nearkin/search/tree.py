@@ -1,12 +1,11 @@
 """The engine for few dimensions: a wide tree of boxes over float points."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from nearkin.search import costs
-from nearkin.search.engine import Engine, Material, Worker
+from nearkin.search.engine import Engine, Material, Worker, worker_of
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
@@ -81,13 +80,18 @@ class TreeEngine(Engine):
         )
         count = leaf_count = len(level.firsts)
         leaf_edges = np.append(level.firsts, np.int32(len(rows)))
-        boxes = aligned((leaf_count + 64) * columns * 2 * FAN, dtype).reshape(-1, columns, 2, FAN)
-        children, parents, first = [], 0, 0
+        children: list[np.ndarray] = []
+        levels, parents, first = [], 0, 0
         while count > 1 or not parents:
-            above = _level(count // 2 + 1, width, dtype)
-            added = launch(raise_level, level, count, above, width, columns, boxes[parents:])
+            above, wide = (
+                _level(count // 2 + 1, width, dtype),
+                np.empty((count // 2 + 1, columns * 2 * FAN), dtype),
+            )
+            added = launch(raise_level, level, count, above, width, columns, wide)
             children.append(above.firsts[:added] + np.int32(first))
+            levels.append(wide[:added].ravel())
             level, first, count, parents = above, first + count, added, parents + added
+        boxes = np.concatenate(levels, out=aligned(parents * columns * 2 * FAN, dtype))
         self._height = len(children)
         self._tree = Tree(
             material.norm,
@@ -121,4 +125,4 @@ class TreeEngine(Engine):
             rows=aligned(room + LEAF + STRIDE, np.int32),
             room=room,
         )
-        return functools.partial(search_tree, walk)
+        return worker_of(search_tree, walk)

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.ordering import STRIDE, Sorts, sort_pairs, sorts_for
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
-from nearkin.search.kernels.vectors import maximum, minimum, prefetch
+from nearkin.search.kernels.vectors import bits, load, lowest_bit, maximum, minimum, prefetch
 
 NO_ROW = 2**31 - 1
 NEW = -(2**40)  # the `first_row` of queries that are not stored rows
@@ -89,7 +89,7 @@ class Collector(Struct):
     in_order: Pointer  # how many of those held
     bounds: Pointer  # the k-th distance when the list was last sorted
     last_rows: Pointer  # and the k-th row
-    measured: Pointer  # the distances of the last rows verified
+    measured: Pointer  # the distances of some rows, and then that of the last row verified
     sorts: Sorts
     spill: Spill  # if it has any capacity, all rows within the hint go there, however many
     tally: Pointer  # rows verified, then counts of the engine's own
@@ -145,14 +145,13 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
     own = found.batch.first_row + found.queries[slot]
     found.tally[0] += count
     while count > 0:
-        some, bound, last, held = (
-            minimum(count, AT_ONCE),
-            found.bounds[slot],
-            found.last_rows[slot],
-            found.held[slot],
-        )
+        bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
+        # Until there is a bound every row is kept, so take just enough for a first one.
+        some = minimum(minimum(count, AT_ONCE), AT_ONCE if bound < math.inf else 2 * k + 4)
         call(reference.measure, (query, candidates, some, bound, found.measured))
-        for i in range(some):
+        hits = bits(load(found.measured, AT_ONCE) <= bound) if some == AT_ONCE else (1 << some) - 1
+        while hits:
+            i, hits = lowest_bit(hits), hits & (hits - 1)
             distance, row, copies = found.measured[i], candidates[i], 0
             while True:
                 wanted = (distance < bound) | ((distance == bound) & (row < last))
@@ -171,6 +170,7 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
         if held > k + (k >> 2) or held >= k > found.in_order[slot]:
             _trim(found, slot)
         candidates, count = candidates + some, count - some
+        found.measured[AT_ONCE] = found.measured[some - 1]
 
 
 @helper
@@ -232,7 +232,7 @@ def collector_for(
         in_order=in_order,
         bounds=bounds.view(np.float64),
         last_rows=last_rows,
-        measured=np.empty(AT_ONCE),
+        measured=np.empty(AT_ONCE + 1),
         sorts=sorts_for(capacity),
         spill=spill or _NO_SPILL,
         tally=state[8:10],

@@ -79,7 +79,7 @@ def settle(pending: Pending, slot: int, wholly: int) -> None:
         if count:
             call(pending.verify, (slot, chosen, count))
             shortfall = (
-                reach(found, slot, found.measured[(count - 1) % AT_ONCE]) * pending.scale
+                reach(found, slot, found.measured[AT_ONCE]) * pending.scale
                 - pending.chosen_lowers[count - 1]
             )
             if shortfall < math.inf:

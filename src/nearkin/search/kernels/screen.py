@@ -6,12 +6,12 @@ import numpy as np
 
 from nearkin.search.kernels.codes import ERROR, LENGTH, MARGIN, SQUARE, STEP
 from nearkin.search.kernels.collector import Collector
-from nearkin.search.kernels.compiler import kernel
+from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import Frame, localise
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
 from nearkin.search.kernels.tiles import QUERY_OFFSET, add_products
-from nearkin.search.kernels.vectors import load, maximum, prefetch, splat, total
+from nearkin.search.kernels.vectors import load, maximum, prefetch, splat, store, total
 
 LINE = 64  # codes in a cache line
 _SUM = LENGTH  # of a row's codes: a fact that takes the place of one not needed
@@ -21,22 +21,44 @@ _REGISTER = 4 * LANES
 class RowCodes(Struct):
     frame: Frame
     columns: int
-    width: int  # the frame's, rounded up to a whole LINE
-    codes: Pointer  # int8: [row, width]
-    facts: Pointer  # four for each row
+    codes: Pointer  # int8: [row, the frame's width]
+    facts: Pointer  # float32: four for each row
+
+
+@helper
+def _dot(codes: Pointer, query: Pointer, width: int, later: Pointer) -> int:
+    """Whole lines are read, so the query is filled up with zeros. `later` is prefetched."""
+    products, column = splat(np.int32(0), LANES), 0
+    while column < width:
+        prefetch(later + column)
+        products = add_products(
+            products, load(codes + column, _REGISTER), load(query + column, _REGISTER)
+        )
+        if _REGISTER < LINE:
+            half = column + _REGISTER
+            products = add_products(
+                products, load(codes + half, _REGISTER), load(query + half, _REGISTER)
+            )
+        column += LINE
+    return total(products)
 
 
 @kernel
-def code_rows(coded: RowCodes, encode: Callback, points: Pointer, first: int, stop: int) -> None:
+def code_rows(
+    coded: RowCodes,
+    encode: Callback,
+    points: Pointer,
+    first: int,
+    stop: int,
+    ones: Pointer,
+    facts: Pointer,
+) -> None:
+    width = coded.frame.width
     for row in range(first, stop):
-        point, codes = points + (row - first) * coded.frame.width, coded.codes + row * coded.width
-        call(encode, (point, 0.0, 0, view(codes, np.uint8), coded.facts + 4 * row))
-        sums = splat(np.int32(0), LANES)
-        for column in range(0, coded.width, _REGISTER):
-            sums = add_products(
-                sums, load(codes + column, _REGISTER), splat(np.uint8(1), _REGISTER)
-            )
-        coded.facts[4 * row + _SUM] = total(sums)
+        codes = coded.codes + row * width
+        call(encode, (points + (row - first) * width, 0.0, 0, view(codes, np.uint8), facts))
+        facts[_SUM] = _dot(codes, ones, width, codes)
+        store(coded.facts + 4 * row, load(facts, 4))
 
 
 class Screen(Struct):
@@ -47,6 +69,7 @@ class Screen(Struct):
     encode: Callback
     scale: float  # from the frame's units to those of the lower bounds
     point: Pointer
+    stride: int  # of the queries' codes: whole lines
     codes: Pointer  # by slot
     facts: Pointer
 
@@ -56,35 +79,20 @@ def code_query(screen: Screen, slot: int) -> None:
     coded, batch = screen.rows, screen.found.batch
     query = batch.full_points + screen.found.queries[slot] * batch.full_width
     localise(query, coded.columns, 1.0, coded.frame.centre, coded.frame.scale, screen.point)
-    codes = screen.codes + slot * coded.width
+    codes = screen.codes + slot * screen.stride
     call(screen.encode, (screen.point, 0.0, QUERY_OFFSET, codes, screen.facts + 4 * slot))
 
 
 @kernel
 def raise_bounds(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, count: int) -> None:
-    coded, width = screen.rows, screen.rows.width
-    query, own = screen.codes + slot * width, screen.facts + 4 * slot
+    coded, width = screen.rows, screen.rows.frame.width
+    query, own = screen.codes + slot * screen.stride, screen.facts + 4 * slot
     for i in range(count):
         codes, facts = coded.codes + rows[i] * width, coded.facts + 4 * rows[i]
         later = rows[i + 2] if i + 2 < count else rows[i]
         prefetch(coded.facts + 4 * later)
-        products, column = splat(np.int32(0), LANES), 0
-        while column < width:
-            prefetch(coded.codes + (later * width + column))
-            products = add_products(
-                products, load(codes + column, _REGISTER), load(query + column, _REGISTER)
-            )
-            if _REGISTER < LINE:
-                half = column + _REGISTER
-                products = add_products(
-                    products, load(codes + half, _REGISTER), load(query + half, _REGISTER)
-                )
-            column += LINE
-        product = (
-            facts[STEP]
-            * own[STEP]
-            * np.int32(total(products) - QUERY_OFFSET * np.int64(facts[_SUM]))
-        )
+        score = _dot(codes, query, width, coded.codes + later * width)
+        product = own[STEP] * facts[STEP] * np.int32(score - QUERY_OFFSET * np.int64(facts[_SUM]))
         squares = (facts[SQUARE] + own[SQUARE]) * (1 - MARGIN) - 2 * product
         lower = (math.sqrt(maximum(squares, 0.0)) - facts[ERROR] - own[ERROR]) * screen.scale
-        lowers[i] = maximum(lower, lowers[i])
+        lowers[i] = maximum(np.float32(lower), lowers[i])

@@ -10,6 +10,7 @@ import enum
 import functools
 import operator
 import struct
+from collections.abc import Callable
 from typing import Any, TypeAlias, dataclass_transform
 
 import numba
@@ -136,6 +137,12 @@ def launch(function: Any, *arguments: Any) -> Any:
     signature, words = zip(*map(_word, arguments), strict=True)
     passed = (w if isinstance(a, np.ndarray) else a for a, w in zip(arguments, words, strict=True))
     return _variant(function, signature)[0](*passed)
+
+
+def bound(function: Any, first: Struct, *others: Any) -> Callable[..., Any]:
+    """Like `Callback`, for Python to call on numbers, with no dispatch on their types."""
+    signature = (first._numba_type_, *_callback_type(others).arguments)
+    return functools.partial(_variant(function, signature)[0], first)
 
 
 def _variant(function: Any, signature: tuple[Any, ...]) -> tuple[Any, int]:
