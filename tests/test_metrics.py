@@ -21,10 +21,8 @@ from nearkin.search.radius import search_radius
 
 def parameters_for(columns):
     rng = np.random.default_rng(1)
-    weights, mix = (
-        rng.lognormal(size=columns) * (np.arange(columns) != 1),
-        rng.normal(size=(columns, columns)),
-    )
+    weights = rng.lognormal(size=columns) * (np.arange(columns) != 1)
+    mix = rng.normal(size=(columns, columns))
     return {
         **{f"weighted {p}": ("minkowski", p, {"w": weights}) for p in (1, 2, 3, np.inf)},
         "seuclidean": ("seuclidean", None, {"V": weights + 0.1}),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nearkin.learn import weights
-from nearkin.search.catalogue import NAMES, SPARSE_NAMES
+from nearkin.search.catalogue import NAMES, check_sparse_metric
 from nearkin.search.validation import ParameterError
 
 TREES = ("ball_tree", "kd_tree")
@@ -124,7 +124,5 @@ def check_algorithm(
                 f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. To '
                 'resolve this problem either set p >= 1 or algorithm="brute".'
             )
-    if sparse and named and metric not in (*SPARSE_NAMES, "precomputed"):
-        raise ValueError(
-            f"Metric {metric!r} not valid for sparse input. Use one of {', '.join(SPARSE_NAMES)}"
-        )
+    if sparse and named and metric != "precomputed":
+        check_sparse_metric(metric, parameters.get("p"), parameters)

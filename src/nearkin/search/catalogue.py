@@ -39,7 +39,7 @@ NAMES = tuple(
         {*_PARAMETERS, *_PLAIN, *_SCIPY, *Binary.FORMS, "haversine", "nan_euclidean", "precomputed"}
     )
 )
-SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
+_SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
 
 MetricChoice = str | Callable[..., float] | Metric | Blocks | None
 
@@ -72,7 +72,9 @@ def space_for(
         return by_blocks(metric.function, "a function")
     if callable(metric):
         return by_blocks(functools.partial(by_callable, metric, parameters), "a function")
-    if isinstance(metric, str) and not sparse:
+    if isinstance(metric, str):
+        if sparse:
+            check_sparse_metric(metric, p, parameters)
         if metric in ("precomputed", "nan_euclidean"):
             return by_blocks(nan_euclidean if metric == "nan_euclidean" else None, metric)
         if metric in _SCIPY or ("w" in parameters and _PARAMETERS.get(metric) != "w"):
@@ -80,14 +82,18 @@ def space_for(
     chosen = metric if isinstance(metric, Metric) else _named(metric, p, parameters, rows.shape[1])
     if not sparse:
         return DenseSpace(rows, chosen, copy=copy, threads=threads)
-    if chosen.name not in SPARSE_NAMES or chosen.embeds:
-        raise ValueError(
-            f"Metric {chosen.name!r} not valid for sparse input. Use one of "
-            f"{', '.join(SPARSE_NAMES)}, without weights"
-        )
     from nearkin.search.sparse import SparseSpace
 
     return SparseSpace(rows, chosen)
+
+
+def check_sparse_metric(name: str, p: float | None, parameters: dict[str, Any]) -> None:
+    known = name in _SPARSE_NAMES or (name == "minkowski" and p in (None, 1, 2))
+    if not known or parameters.get("w") is not None:
+        raise ValueError(
+            f"Metric {name!r} not valid for sparse input. Use one of {', '.join(_SPARSE_NAMES)}, "
+            "without weights"
+        )
 
 
 def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int) -> Metric:
@@ -105,10 +111,7 @@ def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int)
         return Binary(name, columns)
     if name == "minkowski" or name in _POWERS:
         return Minkowski(_POWERS.get(name) or float(p or 2), columns, given)
-    if given is None:
-        raise ValueError(
-            f"Metric {name!r} not valid for sparse input. Use one of {', '.join(SPARSE_NAMES)}"
-        )
+    assert given is not None
     return Mahalanobis(given) if name == "mahalanobis" else Minkowski(2.0, columns, 1 / given)
 
 
@@ -122,16 +125,11 @@ def _checked(name: str, key: str, value: Any, columns: int) -> np.ndarray | None
         raise ValueError(
             f"{key} has shape {array.shape}, but rows of {columns} columns need {shape}"
         )
-    sizes = abs(array) if key == "VI" else array
-    wrong = ~(
-        ((sizes >= 1e-100) | (key == "VI")) & (sizes <= 1e100) | ((array == 0) & (key == "w"))
-    )
-    if wrong.any() or not array.any():
-        place = tuple(np.argwhere(wrong | (not array.any()))[0].tolist())
-        allowed = {
-            "w": "0 or from 1e-100 to 1e100, and not all 0",
-            "V": "from 1e-100 to 1e100",
-            "VI": "at most 1e100 in size, and not all 0",
-        }
-        raise ValueError(f"{key}{list(place)} is {array[place]}; its values must be {allowed[key]}")
+    least = -1e100 if key == "VI" else 1e-100
+    wrong = ~((array >= least) & (array <= 1e100)) & ((array != 0) | (key != "w"))
+    if wrong.any():
+        place = np.argwhere(wrong)[0].tolist()
+        raise ValueError(f"{key}{place} is {array[wrong][0]}, which is not from {least} to 1e100")
+    if not array.any():
+        raise ValueError(f"{key} is all zeros")
     return array

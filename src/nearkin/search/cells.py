@@ -61,97 +61,77 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
         cells.grids[some] = np.clip(extents * (1.2 / GRID_TOP), 1 / EDGE, EDGE)
 
 
+def _empty_cells(material: Material, coding: Coding, sizes: np.ndarray) -> tuple[Cells, Tiles]:
+    width, ends = material.frame.width, np.cumsum(-(-sizes // GROUP) * GROUP)
+    positions, code_bytes = int(ends[-1]), 2 if coding is Coding.FINE else 1
+    words = -(-material.points.columns * code_bytes // coding.word_bytes)
+    span = min(words, SPAN) if coding.paired else words
+    spans = -(-words // span)
+    cells = Cells(
+        width,
+        material.frame.scale,
+        dotted=material.norm is Norm.SQUARES,
+        word_bytes=coding.word_bytes,
+        words=words,
+        centres=aligned(len(sizes) * width, np.float64).reshape(-1, width),
+        boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
+        grids=np.ones(len(sizes)),
+        firsts=np.append(0, ends),
+        sizes=sizes,
+        rows=aligned(positions, np.int32),
+        steps=aligned(positions, np.float32),
+        errors=aligned(positions, np.float32),
+        lengths=aligned(positions, np.float32),
+        biases=aligned(positions, np.float32),
+    )
+    codes = aligned(positions * words * coding.word_bytes, np.uint8)
+    starts = aligned(positions * spans * (coding is Coding.BYTES), np.int32)
+    return cells, Tiles(coding, codes, starts, coding.tile_rows, words, span, spans)
+
+
+def _fill(
+    cells: Cells, tiles: Tiles, material: Material, order: np.ndarray, edges: np.ndarray
+) -> None:
+    """Code the rows, which come in `order` with each cell's between two `edges`."""
+    width, firsts, count = cells.width, cells.firsts, len(cells.sizes)
+    fetch = Callback(gather, material.points, np.int32, int, np.float64, float, np.float32)
+    encode, zeros = encoder(tiles.coding, width), np.full(width, QUERY_OFFSET, np.uint8)
+
+    def work(runs: Iterator[slice]) -> None:
+        scratch = aligned(STAGE * width, np.float32), aligned(2 * width, np.uint8), np.empty(FACTS)
+        packer = Packer(cells, fetch, encode, tiles.codes, tiles.rows, *scratch)
+        for run in runs:
+            for cell in range(run.start, run.stop):
+                end = firsts[cell] + cells.sizes[cell]
+                cells.rows[firsts[cell] : end] = order[edges[cell] : edges[cell + 1]]
+                cells.biases[end : firsts[cell + 1]] = np.nan
+            _place_frames(cells, material.points, run)
+            for cell in range(run.start, run.stop):
+                pack(packer, cell)
+            if tiles.coding is Coding.BYTES:
+                launch(fill_starts, tiles, firsts[run.start], firsts[run.stop], zeros)
+
+    at_once = min(2**20 * count // (len(order) * width), count // (2 * material.threads))
+    share(slices(count, at_once), material.threads, work)
+
+
 class CellEngine(Engine):
     name = "cells"
-    slots = 480
-
     activity = "scored {:,.0f} rows"
+    slots = 480
 
     def __init__(self, material: Material, *, fine: bool = False, size: int | None = None) -> None:
         """`fine` asks for 16-bit codes, which only the Euclidean norm has."""
-        points, rows, frame, threads = (
-            material.points,
-            material.rows,
-            material.frame,
-            material.threads,
-        )
-        self.rows, self.sketch, self._material, norm = (
-            rows,
-            material.sketch,
-            material,
-            material.norm,
-        )
+        self.rows, self.sketch, self._material = material.rows, material.sketch, material
+        self.description, self.likely_work = f"{16 if fine else 8}-bit codes", len(self.rows)
+        self.coding = Coding.FINE if fine else _CODINGS[material.norm]
         size = size or (_CELL // 2 if self.sketch else _CELL)  # sketches prune well
-        self.likely_work = len(rows)
-        self.description = f"{16 if fine else 8}-bit codes"
-        self.coding = coding = Coding.FINE if fine else _CODINGS[norm]
-        self.partition = Partition(points, rows, frame, size)
-        order, edges = self.partition.group(points, rows, threads)
-        sizes, width = np.diff(edges), frame.width
-        ends = np.cumsum(-(-sizes // GROUP) * GROUP)
-        firsts, positions = np.append(0, ends[:-1]), int(ends[-1])
-        words = -(-points.columns * (1 + fine) // coding.word_bytes)
-        self._cells = cells = Cells(
-            width,
-            frame.scale,
-            dotted=norm is Norm.SQUARES,
-            word_bytes=coding.word_bytes,
-            words=words,
-            centres=aligned(len(sizes) * width, np.float64).reshape(-1, width),
-            boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
-            grids=np.ones(len(sizes)),
-            firsts=firsts,
-            sizes=sizes,
-            rows=aligned(positions, np.int32),
-            steps=aligned(positions, np.float32),
-            errors=aligned(positions, np.float32),
-            lengths=aligned(positions, np.float32),
-            biases=aligned(positions, np.float32),
-        )
-        span = min(words, SPAN) if coding.paired else words
-        spans = -(-words // span)
-        self._tiles = tiles = Tiles(
-            coding,
-            codes=aligned(positions * words * coding.word_bytes, np.uint8),
-            starts=aligned(positions * spans * (coding is Coding.BYTES), np.int32),
-            rows=coding.tile_rows,
-            words=words,
-            span=span,
-            spans=spans,
-        )
-        self._encode = encoder(coding, width)
+        self.partition = Partition(material.points, self.rows, material.frame, size)
+        order, edges = self.partition.group(material.points, self.rows, material.threads)
+        self._cells, tiles = _empty_cells(material, self.coding, np.diff(edges))
+        _fill(self._cells, tiles, material, order, edges)
+        self._encode = encoder(self.coding, material.frame.width)
         self._score = Callback(score_rows, tiles, int, int, np.uint8, np.int32)
-        fetch = Callback(gather, points, np.int32, int, np.float64, float, np.float32)
-
-        def pack_cells(runs: Iterator[slice]) -> None:
-            staged, codes = aligned(STAGE * width, np.float32), aligned(2 * width, np.uint8)
-            packer = Packer(
-                cells,
-                fetch,
-                self._encode,
-                tiles.codes,
-                tiles.rows,
-                staged,
-                codes,
-                np.empty(FACTS),
-            )
-            for run in runs:
-                for cell in range(run.start, run.stop):
-                    end = firsts[cell] + sizes[cell]
-                    cells.rows[firsts[cell] : end] = order[edges[cell] : edges[cell + 1]]
-                    cells.biases[end : ends[cell]] = np.nan
-                _place_frames(cells, points, run)
-                for cell in range(run.start, run.stop):
-                    pack(packer, cell)
-                if coding is Coding.BYTES:
-                    zeros = np.full(width, QUERY_OFFSET, np.uint8)
-                    launch(fill_starts, tiles, firsts[run.start], ends[run.stop - 1], zeros)
-
-        share(
-            slices(len(sizes), min(2**20 // (size * width), len(sizes) // (2 * threads))),
-            threads,
-            pack_cells,
-        )
 
     def cost(self, work: float) -> float:
         return costs.cells(work, self._cells.words * self._cells.word_bytes, len(self._cells.sizes))

@@ -53,11 +53,9 @@ class GraphIndex:
         kept = (graph.data <= limits) & self._allowed[graph.indices]
         if stored:
             kept &= graph.indices != owners
-        owners, distances, indices = (
-            owners[kept],
-            graph.data[kept],
-            graph.indices[kept].astype(np.int64),
-        )
+        owners = owners[kept]
+        distances = graph.data[kept]
+        indices = graph.indices[kept].astype(np.int64)
         offsets = np.searchsorted(owners, np.arange(graph.shape[0] + 1))
         found = RadiusNeighbors(offsets, distances, indices)
         return nearest_first(found) if order == "distance" else found

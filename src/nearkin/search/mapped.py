@@ -12,10 +12,8 @@ from nearkin.search.metrics import Metric
 
 def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarray:
     """Euclidean lengths, with infinity for a row of zeros, which leaves it zeros when divided."""
-    lengths, origin = (
-        np.empty(count),
-        np.zeros(4 if table.storage is Storage.SPARSE else table.columns),
-    )
+    lengths = np.empty(count)
+    origin = np.zeros(4 if table.storage is Storage.SPARSE else table.columns)
     launch(measure, table, origin, np.arange(count, dtype=np.int32), count, math.inf, lengths)
     if not 2.0**-1022 <= lengths.min() <= lengths.max() < np.inf:
         odd = np.flatnonzero((lengths != 0) & ~((lengths >= 2.0**-1022) & (lengths < np.inf)))

@@ -177,12 +177,10 @@ class Planner:
         return best
 
     def _try_sketch(self, material: Material, expected: int, k: int) -> _Trial | None:
-        points, frame, rows, columns = (
-            material.points,
-            material.frame,
-            len(material.rows),
-            material.points.columns,
-        )
+        points = material.points
+        frame = material.frame
+        rows = len(material.rows)
+        columns = material.points.columns
         if columns <= _TREE_COLUMNS or rows < _SKETCH_ROWS or material.norm is not Norm.SQUARES:
             return None
         effective = effective_columns(points, material.rows, frame)

@@ -49,10 +49,8 @@ def _place(
     """Each spill comes with the number of its batch's first query."""
     total, ends, longest = int(offsets[-1]), offsets.copy(), int(np.diff(offsets).max(initial=0))
     check_fits(16 * total, f"the {total:,} rows within the radius")
-    distances, indices = (
-        np.empty(total + STRIDE)[:total],
-        np.empty(total + STRIDE, np.int64)[:total],
-    )
+    distances = np.empty(total + STRIDE)[:total]
+    indices = np.empty(total + STRIDE, np.int64)[:total]
 
     def place(mine: Iterator[tuple[int, Spill]]) -> None:
         runs = Runs(sorts_for(longest), by_row, offsets, ends, distances, indices)

@@ -64,11 +64,9 @@ class Sketch:
         self._error = growth * (1 + math.sqrt(self.width)) * product_rounding(frame.width)
         self.stretch = frame.scale * (growth + self._error)
 
-        every, width, self._columns = (
-            np.arange(len(points.values), dtype=np.int32),
-            frame.width,
-            points.columns,
-        )
+        every = np.arange(len(points.values), dtype=np.int32)
+        width = frame.width
+        self._columns = points.columns
         sketches = np.empty((len(every), self.width), np.float32)
         self._coded = None
         if points.columns in _SCREENED:
@@ -78,10 +76,8 @@ class Sketch:
                 aligned(len(every) * width, np.int8),
                 np.empty((len(every), 4), np.float32),
             )
-        encode, ones = (
-            encoder(Coding.BYTES, width),
-            (np.arange(width + LINE) < width).astype(np.uint8),
-        )
+        encode = encoder(Coding.BYTES, width)
+        ones = (np.arange(width + LINE) < width).astype(np.uint8)
 
         def fill(some: slice) -> None:
             local = framed(points, every[some], frame)

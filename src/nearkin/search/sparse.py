@@ -49,10 +49,8 @@ class SparseSpace(Space):
         places = 2 + 2 * (np.arange(source.nnz) - source.indptr[owners])
         queries[:, 0], queries[:, 1] = counts, self._factors(source, "Q", first_row)
         queries[np.arange(len(counts)), 3 + 2 * counts] = 0
-        queries[owners, places], queries[owners, places + 1] = (
-            source.indices,
-            source.data / queries[owners, 1],
-        )
+        queries[owners, places] = source.indices
+        queries[owners, places + 1] = source.data / queries[owners, 1]
 
     def unbuilt_engine(self, rows: np.ndarray) -> tuple[Engine, float]:
         assert self.metric.norm is not None

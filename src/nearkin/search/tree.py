@@ -20,10 +20,52 @@ _REGION = 1024  # rows that are split, and later searched, within the nearest ca
 _RUN = 32  # regions planted in one call
 
 
-def _level(count: int, width: int, dtype: type) -> Level:
+def _level(count: int, width: int, dtype: np.dtype) -> Level:
     return Level(
         np.empty(count, np.int32), np.empty(count, np.int32), np.empty((count, 2, width), dtype)
     )
+
+
+def _plant(material: Material, partition: Partition, rows: np.ndarray, leaves: np.ndarray) -> Level:
+    """Fill in the rows and the points of every leaf, and return the leaves' level."""
+    points, frame, threads, dtype = material.points, material.frame, material.threads, leaves.dtype
+    order, edges = partition.group(points, material.rows, threads)
+    runs = slices(len(edges) - 1, max(4, min(_RUN, len(edges) // (2 * threads))))
+    longest_run = max(edges[run.stop] - edges[run.start] for run in runs)
+    room = int(np.diff(edges).max()) * frame.width
+    fetch = Callback(gather, points, np.int32, int, np.float64, float, dtype)
+    planted: dict[int, list[np.ndarray]] = {}
+
+    def work(mine: Iterator[slice]) -> None:
+        splitter = splitter_for(aligned(room, dtype).reshape(-1, frame.width), LEAF)
+        level, cut = _level(longest_run, frame.width, dtype), Callback(split, splitter, int, int)
+        regions = (order, edges, partition.depths)
+        planter = Planter(
+            fetch, frame, cut, splitter, points.columns, *regions, rows, leaves, level
+        )
+        for run in mine:
+            count = plant(planter, run.start, run.stop)
+            planted[run.start] = [
+                part[:count].copy() for part in (level.firsts, level.depths, level.boxes)
+            ]
+
+    share(runs, threads, work)
+    return Level(*map(np.concatenate, zip(*(planted[run.start] for run in runs), strict=True)))
+
+
+def _raise(level: Level, columns: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The boxes of all parents, and for each level upwards, each parent's first child."""
+    count, _, width = level.boxes.shape
+    boxes: list[np.ndarray] = []
+    children, first, dtype = [], 0, level.boxes.dtype
+    while count > 1 or not boxes:
+        above = _level(count // 2 + 1, width, dtype)
+        wide = np.empty((count // 2 + 1, columns * 2 * FAN), dtype)
+        parents = launch(raise_level, level, count, above, width, columns, wide)
+        children.append(above.firsts[:parents] + np.int32(first))
+        boxes.append(wide[:parents].ravel())
+        level, first, count = above, first + count, parents
+    return np.concatenate(boxes, out=aligned(sum(map(len, boxes)), dtype)), children
 
 
 class TreeEngine(Engine):
@@ -31,79 +73,25 @@ class TreeEngine(Engine):
     activity = "read {:,.0f} nodes"
 
     def __init__(self, material: Material, dtype: type = np.float32) -> None:
-        points, rows, frame, threads = (
-            material.points,
-            material.rows,
-            material.frame,
-            material.threads,
-        )
+        count, columns = len(material.rows), material.points.columns
         self.sketch, self.description = material.sketch, f"{np.dtype(dtype)} boxes and leaves"
-        columns, width = points.columns, frame.width
-        self.partition = partition = Partition(points, rows, frame, _REGION, dtype)
-        order, edges = partition.group(points, rows, threads)
-        self.rows, self.likely_work = (
-            np.empty_like(rows),
-            min(len(rows) / 20, 5 * 1.5 ** min(columns, 50)),
-        )
-        leaves = aligned(len(rows) * columns, dtype)
-        largest = int(np.diff(edges).max())
-        fetch = Callback(gather, points, np.int32, int, np.float64, float, dtype)
-        planted: dict[int, list[np.ndarray]] = {}
-
-        def plant_regions(mine: Iterator[slice]) -> None:
-            splitter = splitter_for(aligned(largest * width, dtype).reshape(-1, width), LEAF)
-            level, cut = _level(longest, width, dtype), Callback(split, splitter, int, int)
-            planter = Planter(
-                fetch,
-                frame,
-                cut,
-                splitter,
-                columns,
-                order,
-                edges,
-                partition.depths,
-                self.rows,
-                leaves,
-                level,
-            )
-            for run in mine:
-                count = plant(planter, run.start, run.stop)
-                planted[run.start] = [
-                    part[:count].copy() for part in (level.firsts, level.depths, level.boxes)
-                ]
-
-        runs = slices(len(edges) - 1, max(4, min(_RUN, len(edges) // (2 * threads))))
-        longest = max(edges[run.stop] - edges[run.start] for run in runs)
-        share(runs, threads, plant_regions)
-        level = Level(
-            *map(np.concatenate, zip(*(planted[region] for region in sorted(planted)), strict=True))
-        )
-        count = leaf_count = len(level.firsts)
-        leaf_edges = np.append(level.firsts, np.int32(len(rows)))
-        children: list[np.ndarray] = []
-        levels, parents, first = [], 0, 0
-        while count > 1 or not parents:
-            above, wide = (
-                _level(count // 2 + 1, width, dtype),
-                np.empty((count // 2 + 1, columns * 2 * FAN), dtype),
-            )
-            added = launch(raise_level, level, count, above, width, columns, wide)
-            children.append(above.firsts[:added] + np.int32(first))
-            levels.append(wide[:added].ravel())
-            level, first, count, parents = above, first + count, added, parents + added
-        boxes = np.concatenate(levels, out=aligned(parents * columns * 2 * FAN, dtype))
+        self.likely_work = min(count / 20, 5 * 1.5 ** min(columns, 50))
+        self.partition = Partition(material.points, material.rows, material.frame, _REGION, dtype)
+        self.rows, leaves = np.empty_like(material.rows), aligned(count * columns, dtype)
+        level = _plant(material, self.partition, self.rows, leaves)
+        boxes, children = _raise(level, columns)
         self._height = len(children)
         self._tree = Tree(
             material.norm,
-            frame,
+            material.frame,
             columns,
             leaves,
             self.rows,
-            leaf_count,
-            leaf_edges,
-            boxes,
-            np.concatenate(children),
-            root=first,
+            leaf_count=len(level.firsts),
+            edges=np.append(level.firsts, np.int32(count)),
+            boxes=boxes,
+            children=np.concatenate(children),
+            root=len(level.firsts) + sum(map(len, children)) - 1,
             widen=1 + rounding(columns),
             grain=2 * float(np.finfo(dtype).eps),
             tight=material.tight,

@@ -22,10 +22,8 @@ def measure_around_gaps(
                     queries + (query * columns + column), inside
                 )
                 present = inside & (gaps == gaps)
-                squares, shared = (
-                    where(present, squares + gaps * gaps, squares),
-                    where(present, shared + 1, shared),
-                )
+                squares = where(present, squares + gaps * gaps, squares)
+                shared = where(present, shared + 1, shared)
             count = total(shared)
             out[query * row_count + row] = (
                 math.sqrt(total(squares) * (columns / count)) if count else math.inf

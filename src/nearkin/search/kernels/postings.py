@@ -97,11 +97,9 @@ def search_postings(run: Pass, first: int, stop: int, part: int, parts: int) -> 
                 store(run.chosen_lowers, lowers)
             while hits:
                 lane, hits = lowest_bit(hits), hits & (hits - 1)
-                run.lowers[held], run.rows[held], held = (
-                    run.chosen_lowers[lane],
-                    start + lane,
-                    held + 1,
-                )
+                run.lowers[held] = run.chosen_lowers[lane]
+                run.rows[held] = start + lane
+                held = held + 1
             if held > run.room or start + GROUP >= postings.count:
                 limit, held = _settle(run, held, size), 0
         unsound += finish(found, 0)

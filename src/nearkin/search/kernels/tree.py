@@ -99,10 +99,8 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
             gaps = splat(np.float32(0), FAN)
             boxes = tree.boxes + (node - tree.leaf_count) * columns * 2 * FAN
             for column in range(columns):
-                low, high = (
-                    load(boxes + 2 * FAN * column, FAN),
-                    load(boxes + (2 * FAN * column + FAN), FAN),
-                )
+                low = load(boxes + 2 * FAN * column, FAN)
+                high = load(boxes + (2 * FAN * column + FAN), FAN)
                 nearest = minimum(maximum(low, point[column]), high)
                 gaps = add_term(tree.norm, gaps, convert(nearest - point[column], np.float32))
             # Keys order like their bits. A child's number takes the place of the last four.

@@ -38,12 +38,10 @@ class Planter(Struct):
 @helper
 def _plant_region(planter: Planter, start: int, stop: int, depth: int, leaf: int) -> int:
     """Split a region and store its leaves, numbered from `leaf`. Returns the next number."""
-    splitter, level, frame, columns = (
-        planter.splitter,
-        planter.level,
-        planter.frame,
-        planter.columns,
-    )
+    splitter = planter.splitter
+    level = planter.level
+    frame = planter.frame
+    columns = planter.columns
     count, width = stop - start, frame.width
     call(planter.gather, (planter.order + start, count, frame.centre, frame.scale, splitter.points))
     call(planter.split, (count, depth))
