@@ -23,7 +23,7 @@ from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.pending import Pending, settle
-from nearkin.search.kernels.screen import code_query, raise_bounds
+from nearkin.search.kernels.screen import code_query, screen_rows
 from nearkin.search.kernels.structs import Callback, aligned, launch
 from nearkin.search.kernels.tiles import (
     BLOCK,
@@ -173,7 +173,7 @@ class CellEngine(Engine):
             settle=Callback(settle, pending, int, int),
             screened=screen is not None,
             code_query=Callback(code_query, screen, int),
-            raise_bounds=Callback(raise_bounds, screen, int, np.float32, np.int32, int),
+            screen_rows=Callback(screen_rows, screen, int, np.float32, np.int32, int),
             pending=pending,
             offset=QUERY_OFFSET if cells.dotted else GRID_OFFSET,
             block=int(np.clip(2**17 // row_bytes // GROUP * GROUP, GROUP, BLOCK)),

@@ -76,7 +76,7 @@ class Sketch:
                 aligned(len(every) * width, np.int8),
                 np.empty((len(every), 4), np.float32),
             )
-        encode = encoder(Coding.BYTES, width)
+        encode = encoder(Coding.BYTES, width, tiled=False)
         ones = (np.arange(width + LINE) < width).astype(np.uint8)
 
         def fill(some: slice) -> None:
@@ -103,7 +103,14 @@ class Sketch:
         stride, point = -(-width // LINE) * LINE, aligned(width, np.float32)
         codes, facts = aligned(slots * stride, np.uint8), np.empty(4 * slots)
         return Screen(
-            self._coded, found, encoder(Coding.BYTES, width), scale, point, stride, codes, facts
+            self._coded,
+            found,
+            encoder(Coding.BYTES, width, tiled=False),
+            scale,
+            point,
+            stride,
+            codes,
+            facts,
         )
 
 

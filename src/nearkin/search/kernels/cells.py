@@ -56,7 +56,7 @@ class Scan(Struct):
     settle: Callback
     screened: int
     code_query: Callback
-    raise_bounds: Callback
+    screen_rows: Callback
     pending: Pending
     offset: int  # added to a query's codes
     block: int  # rows that stay in cache while each query meets them
@@ -148,6 +148,8 @@ def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> No
         products = convert(load(scores + start, GROUP), np.float32) * load(cells.steps + at, GROUP)
         values = multiply_add(products, gain, load(cells.biases + at, GROUP))
         hits = bits(values <= multiply_add(load(cells.errors + at, GROUP), spread, ceiling))
+        while hits and scan.screened:  # the screen will give each a better bound than this could
+            rows[held], held, hits = cells.rows[at + lowest_bit(hits)], held + 1, hits & (hits - 1)
         while hits:
             lane = lowest_bit(hits) & -LANES
             hits &= ~(((1 << LANES) - 1) << lane)
@@ -158,7 +160,7 @@ def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> No
     before = pending.held[slot]
     if held > before:
         if scan.screened:
-            call(scan.raise_bounds, (slot, lowers + before, rows + before, held - before))
+            call(scan.screen_rows, (slot, lowers + before, rows + before, held - before))
         if admit(pending, slot, held):
             call(scan.settle, (slot, 0))
 

@@ -40,6 +40,7 @@ _HALF_SPAN_LENGTH = 178  # 181 after rounding, and 181 ** 2 fits in 16 bits
 class Coder(Struct):
     coding: Coding
     width: int
+    tiled: int  # whether products add up over a span before they are widened
     longest: float  # so that a code's squared length fits in 32 bits after rounding
     widen: float  # covers the rounding of a sum
     spare: float  # in steps: covers the rounding of point / step
@@ -62,7 +63,7 @@ def _finest_step(coder: Coder, point: Pointer, facts: Pointer) -> float:
     facts[LENGTH] = math.sqrt(np.float64(total(whole))) * coder.widen + FLOOR
     top = 1 / _BYTE_TOP if coder.coding == Coding.BYTES else 1 / 32767
     step = maximum(maximum(largest(tops) * top, facts[LENGTH] / coder.longest), 1 / EDGE)
-    if _PAIRED and coder.coding == Coding.BYTES:
+    if _PAIRED and coder.coding == Coding.BYTES and coder.tiled:
         return maximum(step, math.sqrt(largest(halves)) * (1 / _HALF_SPAN_LENGTH))
     return step
 
@@ -100,9 +101,14 @@ def encode(
     facts[ERROR] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
 
 
-def encoder(coding: Coding, width: int) -> Callback:
+def encoder(coding: Coding, width: int, *, tiled: bool = True) -> Callback:
     coder = Coder(
-        coding, width, 46000 - math.sqrt(width), 1 + rounding(width), 2.0**-6 + width * 2.0**-14
+        coding,
+        width,
+        tiled,
+        46000 - math.sqrt(width),
+        1 + rounding(width),
+        2.0**-6 + width * 2.0**-14,
     )
     return Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
 

@@ -84,7 +84,8 @@ def code_query(screen: Screen, slot: int) -> None:
 
 
 @kernel
-def raise_bounds(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, count: int) -> None:
+def screen_rows(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, count: int) -> None:
+    """Write a lower bound for each row."""
     coded, width = screen.rows, screen.rows.frame.width
     query, own = screen.codes + slot * screen.stride, screen.facts + 4 * slot
     for i in range(count):
@@ -95,4 +96,4 @@ def raise_bounds(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, coun
         product = own[STEP] * facts[STEP] * np.int32(score - QUERY_OFFSET * np.int64(facts[_SUM]))
         squares = (facts[SQUARE] + own[SQUARE]) * (1 - MARGIN) - 2 * product
         lower = (math.sqrt(maximum(squares, 0.0)) - facts[ERROR] - own[ERROR]) * screen.scale
-        lowers[i] = maximum(np.float32(lower), lowers[i])
+        lowers[i] = maximum(np.float32(lower), np.float32(0))
