@@ -1,6 +1,6 @@
 """Time the estimators beside scikit-learn's, fit plus answer, each in a process of its own.
 
-    python estimators.py [JOB ...]
+    python estimators.py [--small] [JOB ...]
 
 A row shows nearkin's lead over the fastest peer, and the best times in milliseconds. The peers get
 every core, and are timed with `n_jobs=None` too. "differs" marks a peer whose answers are not ours.
@@ -160,35 +160,27 @@ def lap(who: str, name: str, rows: int, queries: int) -> tuple[float, np.ndarray
     return best, digest(job, answer)
 
 
-def laps(who: str, name: str) -> list[tuple[float, np.ndarray]]:
-    return [lap(who, name, 300, 100), lap(who, name, *JOBS[name].large)]
-
-
-def race(name: str) -> None:
+def race(name: str, *, small: bool) -> None:
     job, results = JOBS[name], {}
-    peers = ["sklearn"] + ["sklearnex"] * (
-        job.estimator in ("NearestNeighbors", CLASSIFIER, "KNeighborsRegressor")
-    )
-    for who in ["nearkin", *peers] + ["scipy"] * (job.method == "radius_neighbors"):
+    rows, queries = (300, 100) if small else job.large
+    patched = job.estimator in ("NearestNeighbors", CLASSIFIER, "KNeighborsRegressor")
+    peers = ["sklearn"] + ["sklearnex"] * patched + ["scipy"] * (job.method == "radius_neighbors")
+    for who in ["nearkin", *peers]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            future = process.submit(laps, who, name)
+            future = process.submit(lap, who, name, rows, queries)
             if error := future.exception():
                 print(f"{name}: {who} failed ({error!r:.80})")
             else:
                 results[who] = future.result()
-    cells, ours = [], results.pop("nearkin")
-    for size, rows in enumerate((300, job.large[0])):
-        who = min(results, key=lambda peer: results[peer][size][0])
-        (theirs, answer), (mine, expected) = results[who][size], ours[size]
-        differs = "" if np.allclose(answer, expected, atol=1e-6) else " differs"
-        cells.append(
-            f"{rows:7,} rows {theirs / mine:5.1f}x  {mine * 1e3:7.2f}, {who} "
-            f"{theirs * 1e3:.2f}{differs}"
-        )
-    print(f"{name:16}{cells[0]:52}{cells[1]}", flush=True)
+    mine, expected = results.pop("nearkin")
+    who = min(results, key=lambda peer: results[peer][0])
+    theirs, answer = results[who]
+    differs = "" if np.allclose(answer, expected, atol=1e-6) else " differs"
+    times = f"nearkin {mine * 1e3:.2f}, {who} {theirs * 1e3:.2f}{differs}"
+    print(f"{name:16}{rows:7,} rows {theirs / mine:5.1f}x  {times}", flush=True)
 
 
 if __name__ == "__main__":
     give_peers_their_best_blas()
-    for job_name in sys.argv[1:] or JOBS:
-        race(job_name)
+    for job_name in [word for word in sys.argv[1:] if word != "--small"] or JOBS:
+        race(job_name, small="--small" in sys.argv)

@@ -201,6 +201,7 @@ def test_pickling():
         ("normal", 15, 2000, "cells: 8-bit"),
         ("normal", 64, 2000, "cells: 8-bit"),
         ("sentinel", 3, 20_000, "tree: float64"),
+        ("sentinel", 5, 20_000, "tree: float64"),
         ("low rank", 24, 2000, "tree: float32"),
         ("low rank", 200, 2000, "principal coordinates"),
         ("clusters", 40, 500, "cells: 16-bit"),

@@ -1,5 +1,7 @@
 """The metrics beyond the contract suite's, against SciPy; sparse rows; and radius search."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -229,3 +231,9 @@ def test_the_radius_is_inclusive():
     for radius in (-1, np.nan, [1, 2]):
         with pytest.raises(ValueError, match="radi"):
             index.query_radius([0, 0], radius)
+
+
+def test_a_radius_result_beyond_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**28))
+    with pytest.raises(ValueError, match=r"rows within the radius need 0\.\d GiB"):
+        Index(np.arange(100_000.0)[:, None]).query_radius(None, 2000)

@@ -1,5 +1,6 @@
 """Choose and build an engine. Work is counted, never timed, so that a plan repeats."""
 
+import operator
 import threading
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from nearkin.search.space import Space
 from nearkin.search.tree import TreeEngine
 
 ALGORITHMS = ("auto", "brute", "tree", "cells")
+_COST = operator.attrgetter("cost")
 _PILOTS = 12
 _PILOT_K = 10
 _LIKELY_TREE_COLUMNS = 16
@@ -65,7 +67,7 @@ class Planner:
         self._next_copy = NO_COPIES
         self._searcher: Searcher | None = None
         self._piloted = self._sketch_weighed = False
-        self.plan = Plan("brute", "nothing has been asked yet")
+        self.plan = Plan("none", "nothing has been asked yet")
 
     def searcher_for(self, count: int, k: int) -> Searcher:
         self._seen += count  # a race can only put a review off
@@ -155,26 +157,32 @@ class Planner:
     def _cheapest(self, material: Material, first: Searcher) -> _Trial:
         """Pilot the first guess, and whichever rivals its counts give a chance."""
         rows, columns = len(material.rows), material.points.columns
-        best = self._pilot(first)
+        best = self._refined(material, self._pilot(first))
+        if self._algorithm != "auto":
+            return best
+        rival: Engine
+        if isinstance(first.engine, TreeEngine):
+            if best.filtering < costs.cells(rows / 2, columns, 0):
+                return best
+            rival = CellEngine(material)
+        elif columns <= _TREE_COLUMNS and best.filtered < 0.9 * rows + 4096:
+            rival = TreeEngine(material)
+        else:
+            return best
+        return min(best, self._refined(material, self._pilot(self._searcher_of(rival))), key=_COST)
 
-        def challenge(engine: Engine) -> _Trial:
-            return min(best, self._pilot(self._searcher_of(engine)), key=lambda trial: trial.cost)
-
-        if self._algorithm == "auto" and isinstance(first.engine, TreeEngine):
-            if best.filtering > costs.cells(rows / 2, columns, 0):
-                best = challenge(CellEngine(material))
-        elif (
-            self._algorithm == "auto"
-            and columns <= _TREE_COLUMNS
-            and best.filtered < 0.9 * rows + 4096
-        ):
-            best = challenge(TreeEngine(material))
-        if material.tight and best.verifying > 2 * best.filtering and best.verified > 4 * _PILOT_K:
-            if isinstance(best.searcher.engine, TreeEngine):
-                best = challenge(TreeEngine(material, np.float64))
-            elif material.norm is Norm.SQUARES:
-                best = challenge(CellEngine(material, fine=True))
-        return best
+    def _refined(self, material: Material, trial: _Trial) -> _Trial:
+        """Where a filter lets too many rows through, try it in more bits."""
+        if not material.tight or trial.verified < 4 * _PILOT_K:
+            return trial
+        finer: Engine
+        if isinstance(trial.searcher.engine, TreeEngine):
+            finer = TreeEngine(material, np.float64)
+        elif material.norm is Norm.SQUARES and trial.verifying > 2 * trial.filtering:
+            finer = CellEngine(material, fine=True)
+        else:
+            return trial
+        return min(trial, self._pilot(self._searcher_of(finer)), key=_COST)
 
     def _try_sketch(self, material: Material, expected: int, k: int) -> _Trial | None:
         points = material.points

@@ -37,9 +37,7 @@ def search_radius(
         queries, nothing, nothing.astype(np.int64), threads, stored=stored
     ):
         batch.hints[:] = radii[wave]
-        spills += [
-            (wave.start, spill) for spill in _collect(searcher, batch, offsets[1:][wave], threads)
-        ]
+        _collect(searcher, batch, wave.start, offsets[1:][wave], spills, threads)
     return _place(spills, np.cumsum(offsets), by_row=by_row, threads=threads)
 
 
@@ -61,9 +59,15 @@ def _place(
     return RadiusNeighbors(offsets, distances, indices)
 
 
-def _collect(searcher: Searcher, batch: Batch, counts: np.ndarray, threads: int) -> list[Spill]:
-    """Each task's rows. One that overflows its room is run again with enough."""
-    spills: list[Spill] = []
+def _collect(
+    searcher: Searcher,
+    batch: Batch,
+    first_query: int,
+    counts: np.ndarray,
+    spills: list[tuple[int, Spill]],
+    threads: int,
+) -> None:
+    """Add each task's rows to `spills`. One that overflows its room is run again with enough."""
     tasks = searcher.tasks(len(counts), _LIST, threads)
 
     def work(mine: Iterator[slice]) -> None:
@@ -71,6 +75,13 @@ def _collect(searcher: Searcher, batch: Batch, counts: np.ndarray, threads: int)
         for task in mine:
             while True:
                 if not worker:
+                    so_far = sum(
+                        done.capacity for _, done in spills
+                    )  # the result is as large again
+                    check_fits(
+                        16 * (so_far + 2 * room),
+                        f"the first {so_far + room:,} rows within the radius",
+                    )
                     spill = spill_for(room)
                     worker = searcher.worker(batch, tasks[0].stop, _LIST, spill)
                 start = int(spill.used[0])
@@ -78,20 +89,17 @@ def _collect(searcher: Searcher, batch: Batch, counts: np.ndarray, threads: int)
                 stop = int(spill.used[0])
                 if stop <= room:
                     break
-                likely = (stop - start) * min(len(tasks), 4)
-                check_fits(32 * likely, f"the {likely:,} or more rows within the radius")
-                room, worker = max(2 * room, likely), None
+                room, worker = max(2 * room, (stop - start) * min(len(tasks), 2)), None
             parts = {
                 name: getattr(spill, name)[start:stop] for name in ("queries", "rows", "distances")
             }
             filled = dataclasses.replace(spill, capacity=stop - start, **parts)
             launch(count_spill, filled, counts)
-            spills.append(filled)
+            spills.append((first_query, filled))
             if room - stop < 2 * (stop - start):
                 room, worker = min(2 * room, max(2**22, 4 * (stop - start))), None
 
     share(tasks, threads, work)
-    return spills
 
 
 def nearest_first(found: RadiusNeighbors) -> RadiusNeighbors:

@@ -20,7 +20,7 @@ Answer = tuple[np.ndarray, np.ndarray]
 
 _WAVE_BYTES = 2**25
 _LIST_BYTES = 2**24  # for one thread's lists of neighbours
-_LEAST_TASK = 2.5e5  # nanoseconds that are worth waking a thread for
+_LEAST_TASK = 5e5  # nanoseconds that are worth waking a thread for
 _MOST_TASK = 2e8  # and that Ctrl-C can wait for
 _FEW = 16  # queries that need no ordering
 _THINNING = 16
