@@ -99,6 +99,7 @@ METRICS = [
     {"metric": "p", "p": None, "metric_params": {"p": 3}},
     {"metric": "pyfunc", "metric_params": {"func": lambda a, b: abs(a - b).max()}},
     {"metric_params": {"w": np.arange(1.0, 6)}},
+    {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}},
     {"metric": "seuclidean", "metric_params": {"V": X.var(axis=0)}},
     {"metric": "mahalanobis", "metric_params": {"VI": np.linalg.inv(np.cov(X.T))}},
 ]

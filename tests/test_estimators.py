@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from shapes import make
 
 from nearkin import (
+    Index,
     KNeighborsClassifier,
     KNeighborsRegressor,
     NearestNeighbors,
@@ -234,3 +235,12 @@ def test_data_frames():
     assert model.predict(frame).tolist() == ["x", "y"]
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[["b", "a"]])
+
+
+def test_nanoseconds_beside_floats_are_not_rounded_silently():
+    exact = pd.DataFrame({"size": [0.5, 1e300], "time": [0, 2**60]})
+    rounded = exact.assign(time=[0, 2**60 + 1])
+    model = NearestNeighbors(n_neighbors=1).fit(exact)
+    for action in (model.kneighbors, NearestNeighbors().fit, Index):
+        with pytest.raises(ValueError, match=f"{2**60 + 1} at row 1, column 1"):
+            action(rounded)

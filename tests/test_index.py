@@ -247,6 +247,7 @@ def with_value(value, dtype=float, row=2):
             ValueError,
             f"{2**60 + 1} at row 2, column 1.*float64",
         ),
+        ([[0.5, 1], [0.5, 2**60 + 1]], {}, ValueError, f"{2**60 + 1} at row 1, column 1"),
         (with_value(10**400, object), {}, ValueError, "row 2, column 1"),
         (with_value(None, object), {}, TypeError, "None at row 2, column 1"),
         ([[1, 2], [3, "x"]], {}, TypeError, "'x' at row 1, column 1"),

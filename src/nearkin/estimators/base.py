@@ -12,7 +12,7 @@ from nearkin.search.given import Blocks
 from nearkin.search.graph import GraphIndex
 from nearkin.search.index import Index
 from nearkin.search.mapped import Haversine
-from nearkin.search.validation import is_sparse
+from nearkin.search.validation import check_conversion, is_sparse
 
 PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
     leaf_size : int, default=30
@@ -72,6 +72,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             metric = Blocks(metric.pairwise)
         elif metric == "pyfunc":
             metric = parameters.pop("func")
+        elif metric == "mahalanobis" and parameters.get("V") is not None:
+            covariance = parameters.pop("V")
+            if parameters.get("VI") is None:
+                parameters["VI"] = np.linalg.inv(covariance)
         elif metric == "haversine":
             metric = _any_haversine(X, self.algorithm)
         elif not callable(metric):
@@ -90,7 +94,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             return X
         # The index checks every value as it copies it, and names the row and column at fault.
         formats = True if self.metric == "precomputed" else "csr"
-        return validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
+        rows = validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
+        check_conversion(X, rows, "X")
+        return rows
 
     def _search(self, X: Any) -> tuple[Any, Any]:
         """The index to ask, and the queries as it takes them."""
@@ -100,6 +106,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             return self._index, None
         queries = self._at_a_glance(X)
         if queries is not None:
+            check_conversion(X, queries, "X")
             return self._index, queries
         queries, index = self._validate(X, reset=False), self._index
         if is_sparse(queries) and not is_sparse(self._fit_X):

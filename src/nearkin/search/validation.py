@@ -61,6 +61,7 @@ def as_table(values: Any, name: str) -> np.ndarray:
             f"row {row} of {name} has {widths[row]} values, but row 0 has {widths[0]}"
         ) from None
     if array.dtype.kind in "biuf":
+        check_conversion(values, array, name)
         return array
     if array.dtype.kind not in "OUS" or array.ndim == 0:
         raise TypeError(
@@ -73,6 +74,16 @@ def as_table(values: Any, name: str) -> np.ndarray:
     if wrong.any():
         raise TypeError(f"{name} has {cells[wrong][0]!r} at {_place(wrong)}, which is not a number")
     return cells
+
+
+def check_conversion(given: Any, array: Any, name: str) -> None:
+    """Lists and data frames that mix whole numbers with floats become floats without a word."""
+    frame = hasattr(given, "iloc")
+    if not (frame or isinstance(given, list | tuple)) or is_sparse(array):
+        return
+    if array.dtype == np.float64 and np.fmax.reduce(abs(array), axis=None, initial=0) >= 2**53:
+        cells = np.asarray(given.astype(object) if frame else given, dtype=object)
+        copy_checked(np.where(abs(array) >= 2**53, cells, 0), np.empty(array.shape), name, 0)
 
 
 def storage_for(given: np.ndarray, dtype: type | None = None, *, copy: bool) -> np.ndarray:
