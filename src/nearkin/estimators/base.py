@@ -61,7 +61,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             sparse=is_sparse(X),
         )
         self._index, self.n_samples_fit_ = self._index_of(X), X.shape[0]
-        self._voters = self.n_samples_fit_
         self._allowed: np.ndarray | None = None
 
     def _index_of(self, X: Any) -> Any:
@@ -84,7 +83,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return Index(X, metric, p=p, metric_params=parameters, n_jobs=self.n_jobs)
 
     def _restrict(self, allowed: np.ndarray) -> None:
-        self._allowed, self._voters = allowed, len(allowed)
+        self._allowed = allowed
         self._index._restrict(allowed)
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
@@ -140,6 +139,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return (
             queries if is_plain(queries) and queries.shape[1:] == (self.n_features_in_,) else None
         )
+
+    @property
+    def _voters(self) -> int:
+        return self.n_samples_fit_ if self._allowed is None else len(self._allowed)
 
     @property
     def _fit_X(self) -> Any:

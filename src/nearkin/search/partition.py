@@ -24,6 +24,12 @@ def exact_points(points: Points, rows: np.ndarray) -> np.ndarray:
     return values / points.divisors[rows][..., None] if points.divided else values
 
 
+def unit_scale(typical: float) -> float:
+    """The power of two that brings a typical size to about 1."""
+    # At the lowest scale, a difference that overflows is still beyond the frame's edge.
+    return 2.0 ** int(np.clip(-np.frexp(typical)[1], -970, 940))
+
+
 def frame_of(points: Points, rows: np.ndarray) -> Frame:
     """A frame in which a typical point is about 1 from the centre, whatever the outliers."""
     sample = exact_points(points, sample_of(rows, 63))
@@ -32,8 +38,7 @@ def frame_of(points: Points, rows: np.ndarray) -> Frame:
     extents = np.sort(abs(sample / 2 - centre[: points.columns] / 2).max(axis=1))
     extents = extents[extents > 0]
     typical = extents[len(extents) // 2] if len(extents) else abs(centre).max()
-    # At the lowest scale, a difference that overflows is still beyond the frame's edge.
-    return Frame(centre, 2.0 ** int(np.clip(-np.frexp(typical)[1], -970, 940)), len(centre))
+    return Frame(centre, unit_scale(typical), len(centre))
 
 
 def framed(points: Points, rows: np.ndarray, frame: Frame, dtype: type = np.float32) -> np.ndarray:

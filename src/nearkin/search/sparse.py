@@ -14,6 +14,7 @@ from nearkin.search.kernels.postings import GROUP, Pass, Postings, search_postin
 from nearkin.search.kernels.structs import aligned
 from nearkin.search.mapped import lengths_of
 from nearkin.search.metrics import NOTHING, Metric
+from nearkin.search.partition import unit_scale
 from nearkin.search.space import Space
 from nearkin.search.validation import as_sparse_rows
 
@@ -65,7 +66,7 @@ class PostingsEngine(Engine):
         self.rows, count, counts = rows, source.shape[0], np.diff(source.indptr)
         values = source.data / np.repeat(divisors, counts)
         typical = np.median(abs(values[:: 1 + len(values) // 1000])) if len(values) else 1
-        scale = 2.0 ** int(np.clip(-np.frexp(typical)[1], -970, 940))
+        scale = unit_scale(typical)
         with np.errstate(over="ignore"):
             values = (values * scale).clip(-EDGE, EDGE).astype(np.float32)
         terms = np.square(values, dtype=np.float64) if norm is Norm.SQUARES else abs(values)
