@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/has-nearkin
 	$(BIN)/python examples/penguins.py
@@ -9,7 +9,7 @@ demo: .venv/has-nearkin
 test: .venv/has-test
 	$(BIN)/pytest -n auto
 
-lint: .venv/has-lint
+lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
@@ -18,6 +18,12 @@ lint: .venv/has-lint
 # For instance: make bench ONLY="gauss-128 uniform-3", or ONLY=--fresh.
 bench: .venv/has-peers
 	$(BIN)/python benchmarks/race.py $(ONLY)
+
+# In the Python that has your CUDA build of torch, with nearkin, pytest and Hypothesis installed.
+gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
+	$(PYTHON) -m pytest -q tests/test_device.py tests/test_tensors.py
+	$(PYTHON) benchmarks/tensors.py cuda more
 
 .venv/has-nearkin: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
+from nearkin.search import tensors
+from nearkin.search.catalogue import device_metric
 from nearkin.search.given import Blocks
 from nearkin.search.graph import GraphIndex
 from nearkin.search.index import Index
@@ -24,7 +26,9 @@ PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="
     metric_params : dict, optional
         `w` (column weights), `V` for "seuclidean", `VI` for "mahalanobis", or a function's own.
     n_jobs : int, optional
-        Threads. By default, every core that this process may use."""
+        Threads. By default, every core that this process may use.
+    device : str or torch.device, optional
+        Where to search, such as "cuda". By default, where the fitted rows are."""
 
 
 def is_plain(values: Any) -> bool:
@@ -36,6 +40,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     algorithm: str
     metric: Any
     n_jobs: int | None
+    device: Any = None
+    _home: Any = None  # the device of the fitted rows, if they were a tensor
     _index: Any
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -53,7 +59,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             X = X._fit_X
         elif hasattr(X, "query_radius") and hasattr(X, "data"):  # one of scikit-learn's trees
             X = np.asarray(X.data)
-        X = self._validate(X, reset=True)
+        self._home = tensors.device_of(X)
+        X = self._validate(self._searchable(X), reset=True)
         check_algorithm(
             self.algorithm,
             self.effective_metric_,
@@ -80,14 +87,32 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         elif not callable(metric):
             p = parameters.pop("p", None)
             metric, p = ("minkowski", p) if metric in ("minkowski", "p") else (metric, None)
-        return Index(X, metric, p=p, metric_params=parameters, n_jobs=self.n_jobs)
+        return Index(
+            X, metric, p=p, metric_params=parameters, n_jobs=self.n_jobs, device=self.device
+        )
 
     def _restrict(self, allowed: np.ndarray) -> None:
         self._allowed = allowed
         self._index._restrict(allowed)
 
+    def _searchable(self, X: Any) -> Any:
+        """A table on a device stays there, if it can be searched there."""
+        X, metric = tensors.stacked(X), self.effective_metric_
+        if tensors.is_off_host(X) and X.ndim == 2 and len(X) and device_metric(metric, None, {}):
+            return X
+        return tensors.to_host(X)
+
+    def _delivered(self, result: Any, X: Any) -> Any:
+        """An array, or a list of them, as tensors if the question came as one."""
+        device = self._home if X is None else tensors.device_of(X)
+        if isinstance(result, list):
+            return [tensors.on_device(part, device) for part in result]
+        return tensors.on_device(result, device)
+
     def _validate(self, X: Any, *, reset: bool) -> Any:
-        if reset and is_plain(X) and X.ndim == 2:
+        if not reset and tensors.is_tensor(X):
+            return X  # the index checks its width
+        if reset and (is_plain(X) or tensors.is_tensor(X)) and X.ndim == 2:
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
@@ -103,6 +128,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             check_is_fitted(self, "_index")
         if X is None:
             return self._index, None
+        X = X if type(X) is np.ndarray else self._searchable(X)
         queries = self._at_a_glance(X)
         if queries is not None:
             check_conversion(X, queries, "X")

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.labels import class_weights, encode
 from nearkin.learn.weights import Weighting
+from nearkin.search.tensors import to_host
 
 
 class _Classifier(ClassifierMixin, Voting):
@@ -52,7 +54,7 @@ class _Classifier(ClassifierMixin, Voting):
             columns.append(classes[winners])
             if len(outliers := (winners == vote.NOBODY).nonzero()[0]):
                 columns[-1][outliers] = self._outlier(output, outliers)
-        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+        return self._delivered(np.column_stack(columns) if self.outputs_2d_ else columns[0], X)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`; a list per output."""
@@ -61,7 +63,12 @@ class _Classifier(ClassifierMixin, Voting):
             results.append(vote.shares(ballots, codes, len(classes)))
             if len(outliers := np.isnan(results[-1][:, 0]).nonzero()[0]):
                 results[-1][outliers] = classes == self._outlier(output, outliers)
-        return self._per_output(results)
+        return self._delivered(self._per_output(results), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified rightly."""
+        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -104,6 +111,7 @@ class KNeighborsClassifier(_Classifier, NearestVoting):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         class_weight: Any = None,
         ties: str = "first",
     ) -> None:
@@ -136,6 +144,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         outlier_label: Any = None,
     ) -> None:
         self._keep(locals())

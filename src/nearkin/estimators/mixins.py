@@ -9,6 +9,7 @@ from sklearn import get_config
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.learn.ballots import split
+from nearkin.search.tensors import to_host
 
 
 def _graph(
@@ -58,16 +59,19 @@ class KNeighborsMixin(NeighborsBase):
 
         With `X=None` the queries are the fitted rows, and each is left out of its own answer.
         """
-        index, queries = self._search(X)
-        distances, indices = index.query(queries, self._checked_k(n_neighbors, queries))
+        distances, indices = self._delivered(list(self._nearest(X, n_neighbors)), X)
         return (distances, indices) if return_distance else indices
+
+    def _nearest(self, X: Any, n_neighbors: int | None) -> Any:
+        index, queries = self._search(X)
+        return index.query(queries, self._checked_k(n_neighbors, queries))
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
         _check_mode(mode)
-        distances, indices = self.kneighbors(X, n_neighbors)
+        distances, indices = map(to_host, self._nearest(X, n_neighbors))
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
         return _graph(offsets, distances.ravel(), indices.ravel(), mode, self.n_samples_fit_)
 
@@ -78,7 +82,8 @@ class RadiusNeighborsMixin(NeighborsBase):
     def _within(self, X: Any, radius: Any, sort_results: bool) -> Any:
         index, queries = self._search(X)
         radius = self.radius if radius is None else radius
-        return index.query_radius(queries, radius, order="distance" if sort_results else "row")
+        found = index.query_radius(queries, radius, order="distance" if sort_results else "row")
+        return map(to_host, found)
 
     def radius_neighbors(
         self,
@@ -95,6 +100,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True for sort_results=True")
         offsets, distances, indices = self._within(X, radius, sort_results)
+        distances, indices = self._delivered([distances, indices], X)
         return (
             (split(offsets, distances), split(offsets, indices))
             if return_distance

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.ballots import Ballots
 from nearkin.learn.weights import Weighting
+from nearkin.search.tensors import to_host
 
 
 class _Regressor(RegressorMixin, Voting):
@@ -33,7 +35,13 @@ class _Regressor(RegressorMixin, Voting):
             )
             warnings.warn(message, stacklevel=3)
         answer = columns[0] if self._flat else np.stack(columns, axis=1)
-        return answer.astype(np.float32) if self._single and ballots.weights is None else answer
+        narrow = self._single and ballots.weights is None
+        return self._delivered(answer.astype(np.float32) if narrow else answer, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the targets' variance that the predictions account for."""
+        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """The neighbours' weighted mean. `X=None` predicts each fitted row from the others."""
@@ -84,6 +92,7 @@ class KNeighborsRegressor(_Regressor, NearestVoting):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
         ties: str = "first",
     ) -> None:
         self._keep(locals())
@@ -111,5 +120,6 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoting):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self._keep(locals())

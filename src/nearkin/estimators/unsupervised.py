@@ -37,6 +37,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, _Unsupervised):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -71,6 +72,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -100,6 +102,7 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsMixin):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self._keep(locals())
 

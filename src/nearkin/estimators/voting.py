@@ -11,6 +11,7 @@ from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
 from nearkin.learn.labels import as_labels
 from nearkin.learn.weights import Weighting
+from nearkin.search.tensors import to_host
 
 
 class Voting(NeighborsBase):
@@ -34,7 +35,7 @@ class Voting(NeighborsBase):
             )
         try:
             self._fit(X)
-            self._fit_targets(y, sample_weight)
+            self._fit_targets(to_host(y), to_host(sample_weight))
         except BaseException:
             self.__dict__.pop("_index", None)  # new rows must never meet old targets
             raise

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learn.weights import KERNELS, Weighting, by_name, settled
+from nearkin.search.tensors import to_host
 
 
 class Ballots(NamedTuple):
@@ -40,7 +41,8 @@ def nearest_ballots(
 ) -> Ballots:
     """The k nearest rows vote. With `share`, all rows tied at the k-th split its places."""
     kernel = isinstance(weighting, str) and weighting in KERNELS
-    distances, rows = index.query(queries, k + 1 if (share or kernel) and k < available else k)
+    found = index.query(queries, k + 1 if (share or kernel) and k < available else k)
+    distances, rows = map(to_host, found)
     # A kernel reaches to the first row left out, or, if there is none, a step beyond the last.
     beyond = distances[:, k:] if distances.shape[1] > k else distances[:, -1:] * (k + 1) / k
     tied = share and distances.shape[1] > k and (beyond == distances[:, k - 1 : k]).any()
@@ -66,7 +68,7 @@ def _shared(strict: Ballots, index: Any, queries: Any, k: int) -> Ballots:
         _, firsts, of_query = np.unique(whole, return_index=True, return_inverse=True)
         queries = queries[firsts]
     edges = strict.distances[firsts * k + k - 1]
-    offsets, distances, rows = index.query_radius(queries, edges)
+    offsets, distances, rows = map(to_host, index.query_radius(queries, edges))
     owners = np.arange(len(firsts)).repeat(np.diff(offsets))
     at_edge = distances == edges[owners]
     sharing = np.bincount(owners, at_edge)
@@ -79,7 +81,7 @@ def _shared(strict: Ballots, index: Any, queries: Any, k: int) -> Ballots:
 
 def radius_ballots(index: Any, queries: Any, radius: float, weighting: Weighting) -> Ballots:
     """Every row within the radius votes, so a ballot may be empty."""
-    offsets, distances, rows = index.query_radius(queries, radius, order="row")
+    offsets, distances, rows = map(to_host, index.query_radius(queries, radius, order="row"))
     count, weights = len(offsets) - 1, None
     owners = np.arange(count).repeat(np.diff(offsets))
     if callable(weighting):

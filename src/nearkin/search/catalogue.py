@@ -44,6 +44,28 @@ _SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
 MetricChoice = str | Callable[..., float] | Metric | Blocks | None
 
 
+def check_metric(metric: MetricChoice, p: float | None) -> None:
+    if p is not None and (not isinstance(p, numbers.Real) or not p > 0):
+        raise ValueError(f"p must be a number above 0, not {p!r}")
+    if not (
+        callable(metric)
+        or isinstance(metric, Metric | Blocks | None)
+        or (isinstance(metric, str) and metric in NAMES)
+    ):
+        raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
+    if p is not None and metric not in ("minkowski", None) and p != _POWERS.get(metric):
+        raise ValueError(f"p={p} contradicts metric={metric!r}; p goes with metric='minkowski'")
+
+
+def device_metric(metric: MetricChoice, p: float | None, parameters: dict[str, Any]) -> str | None:
+    """The metric's name, if it is one that the device engine has."""
+    if any(value is not None for value in parameters.values()) or p not in (None, 2):
+        return None
+    if metric in (None, "minkowski", "euclidean", "l2"):
+        return "euclidean"
+    return "cosine" if metric == "cosine" else None
+
+
 def space_for(
     X: Any,
     metric: MetricChoice,
@@ -53,17 +75,7 @@ def space_for(
     copy: bool,
     threads: int,
 ) -> Space:
-    if p is not None and (not isinstance(p, numbers.Real) or not p > 0):
-        raise ValueError(f"p must be a number above 0, not {p!r}")
     metric = "minkowski" if metric is None else metric
-    if not (
-        callable(metric)
-        or isinstance(metric, Metric | Blocks)
-        or (isinstance(metric, str) and metric in NAMES)
-    ):
-        raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
-    if p is not None and metric != "minkowski" and p != _POWERS.get(metric):
-        raise ValueError(f"p={p} contradicts metric={metric!r}; p goes with metric='minkowski'")
     sparse = validation.is_sparse(X)
     rows = X if sparse else validation.as_table(X, "X")
     validation.check_rows(rows)

@@ -15,6 +15,10 @@ def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarra
     lengths = np.empty(count)
     origin = np.zeros(4 if table.storage is Storage.SPARSE else table.columns)
     launch(measure, table, origin, np.arange(count, dtype=np.int32), count, math.inf, lengths)
+    return checked_lengths(lengths, name, first_row)
+
+
+def checked_lengths(lengths: np.ndarray, name: str, first_row: int) -> np.ndarray:
     if not 2.0**-1022 <= lengths.min() <= lengths.max() < np.inf:
         odd = np.flatnonzero((lengths != 0) & ~((lengths >= 2.0**-1022) & (lengths < np.inf)))
         if len(odd):

@@ -19,7 +19,7 @@ from nearkin.search.sketch import Sketch, Spectrum, effective_columns
 from nearkin.search.space import Space
 from nearkin.search.tree import TreeEngine
 
-ALGORITHMS = ("auto", "brute", "tree", "cells")
+ALGORITHMS = ("auto", "brute", "tree", "cells", "tensor")
 _COST = operator.attrgetter("cost")
 _PILOTS = 12
 _PILOT_K = 10
@@ -38,6 +38,9 @@ class Plan(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.engine}: {self.reason}"
+
+
+UNPLANNED = Plan("none", "nothing has been asked yet")
 
 
 class _Trial(NamedTuple):
@@ -67,7 +70,7 @@ class Planner:
         self._next_copy = NO_COPIES
         self._searcher: Searcher | None = None
         self._piloted = self._sketch_weighed = False
-        self.plan = Plan("none", "nothing has been asked yet")
+        self.plan = UNPLANNED
 
     def searcher_for(self, count: int, k: int) -> Searcher:
         self._seen += count  # a race can only put a review off

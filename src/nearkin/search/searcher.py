@@ -15,6 +15,7 @@ from nearkin.search.kernels.tiles import QUERIES
 from nearkin.search.partition import sample_of
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces, share, slices
+from nearkin.search.validation import refuse_overflow
 
 Answer = tuple[np.ndarray, np.ndarray]
 
@@ -62,11 +63,7 @@ class Searcher:
         distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
         for wave, batch in self.waves(queries, distances, indices, threads, stored=stored):
             if self._answer(batch, threads) and self.space.metric.norm is not None:
-                query, place = np.argwhere(batch.distances == np.inf)[0]
-                raise ValueError(
-                    f"the distance from query {wave.start + query} to row "
-                    f"{batch.indices[query, place]} is too large for float64"
-                )
+                refuse_overflow(batch.distances, batch.indices, wave.start)
         return distances, indices
 
     def _search_few(self, queries: np.ndarray, k: int) -> Answer | None:

@@ -1,7 +1,7 @@
 """Turn what a user passes into arrays that kernels can take, or say what is wrong with it."""
 
 import numbers
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import psutil
@@ -137,13 +137,12 @@ def _place(wrong: np.ndarray, first_row: int = 0) -> str:
 
 
 def check_rows(rows: Any) -> None:
-    if 0 in rows.shape:
-        raise ValueError(
-            f"X is empty (shape {rows.shape}); it needs at least one row and one column"
-        )
+    shape = tuple(rows.shape)
+    if 0 in shape:
+        raise ValueError(f"X is empty (shape {shape}); it needs at least one row and one column")
     if rows.ndim != 2:
         hint = "; for a single column, pass X.reshape(-1, 1)" * (rows.ndim == 1)
-        raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}{hint}")
+        raise ValueError(f"X must have rows and columns, but its shape is {shape}{hint}")
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"X has {rows.shape[0]:,} rows, and an index holds at most {MOST_ROWS:,}")
 
@@ -164,10 +163,16 @@ def negative_distance(name: str, value: float, row: int, column: int) -> ValueEr
 def as_queries(values: Any, columns: int) -> Any:
     plain = type(values) is np.ndarray and values.dtype.kind == "f"  # saves a call on a hot path
     queries = values if plain else values.tocsr() if is_sparse(values) else as_table(values, "Q")
+    return shaped_queries(queries, columns)
+
+
+def shaped_queries(queries: Any, columns: int) -> Any:
     if queries.ndim == 1:
-        queries = queries.reshape((1, -1) if queries.size else (0, columns))
+        queries = queries.reshape((1, -1) if queries.shape[0] else (0, columns))
     if queries.ndim != 2:
-        raise ValueError(f"Q must be one row or a table of rows, but its shape is {queries.shape}")
+        raise ValueError(
+            f"Q must be one row or a table of rows, but its shape is {tuple(queries.shape)}"
+        )
     if queries.shape[1] != columns:
         raise ValueError(f"Q has {queries.shape[1]} columns, but the indexed rows have {columns}")
     return queries
@@ -196,6 +201,14 @@ def as_radii(radius: Any, count: int, *, signed: bool) -> np.ndarray:
     if wrong.any():
         raise ValueError(f"a radius must be at least 0, not {radii[wrong][0]}")
     return np.broadcast_to(radii.astype(np.float64), count)
+
+
+def refuse_overflow(distances: np.ndarray, indices: np.ndarray, first_query: int) -> NoReturn:
+    query, place = np.argwhere(distances == np.inf)[0]
+    raise ValueError(
+        f"the distance from query {first_query + query} to row {indices[query, place]} is too "
+        "large for float64"
+    )
 
 
 def check_fits(size: int, what: str) -> None:

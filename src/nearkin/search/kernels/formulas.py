@@ -29,9 +29,9 @@ from nearkin.search.kernels.vectors import (
     where,
 )
 
-_LANES = 8  # part of the order of summation, so the same on every CPU
-_TINY = 2.0**-900  # a smaller sum may have lost terms to underflow
-_RESCALE = 2.0**600
+LANES = 8  # part of the order of summation, so the same on every CPU
+TINY = 2.0**-900  # a smaller sum may have lost terms to underflow
+RESCALE = 2.0**600
 _SMALL_ANGLE = 2.0**-5  # up to here, the terms left out of a series are under 2 ** -58 of it
 
 
@@ -132,13 +132,13 @@ def _sum_dense(table: Table, row: int, query: Pointer, unit: float) -> float:
     """Left to right below 16 columns; from there, 8 interleaved sums and then the remainder."""
     values, column, result = table.rows + row * table.columns, 0, 0.0
     weighted = table.storage == Storage.WEIGHTED
-    if table.columns >= 2 * _LANES:
-        sums = splat(0.0, _LANES)
-        while column + _LANES <= table.columns:
-            some = _exact(table, load(values + column, _LANES), row)
-            weights = load(table.constants + column, _LANES) if weighted else splat(1.0, _LANES)
-            sums = _add_terms(table, sums, some, load(query + column, _LANES), weights, unit)
-            column += _LANES
+    if table.columns >= 2 * LANES:
+        sums = splat(0.0, LANES)
+        while column + LANES <= table.columns:
+            some = _exact(table, load(values + column, LANES), row)
+            weights = load(table.constants + column, LANES) if weighted else splat(1.0, LANES)
+            sums = _add_terms(table, sums, some, load(query + column, LANES), weights, unit)
+            column += LANES
         result = largest(sums) if table.formula == Formula.CHEBYSHEV else total(sums)
     rest = splat(result, 1)
     while column < table.columns:
@@ -152,19 +152,19 @@ def _sum_dense(table: Table, row: int, query: Pointer, unit: float) -> float:
 def _sum_sparse(table: Table, row: int, query: Pointer, unit: float) -> float:
     """The same sum, without the columns where both are zero, which add nothing to it."""
     own, stop, other, end = table.starts[row], table.starts[row + 1], 2, 2 + 2 * np.int64(query[0])
-    interleaved = table.columns & -_LANES if table.columns >= 2 * _LANES else 0
-    sums, ones = splat(0.0, _LANES), splat(1.0, _LANES)
+    interleaved = table.columns & -LANES if table.columns >= 2 * LANES else 0
+    sums, ones = splat(0.0, LANES), splat(1.0, LANES)
     while own < stop or other < end:
         left = table.places[own] if own < stop else table.columns
         right = np.int64(query[other]) if other < end else table.columns
         column = minimum(left, right)
-        lane = column & (_LANES - 1)
+        lane = column & (LANES - 1)
         if column >= interleaved:
-            sums, lane = where(lane_numbers(_LANES) == 0, splat(total(sums), _LANES), 0), 0
+            sums, lane = where(lane_numbers(LANES) == 0, splat(total(sums), LANES), 0), 0
         value = total(_exact(table, splat(table.rows[own] * (left == column), 1), row))
-        given = splat(query[other + 1] * (right == column), _LANES)
-        added = _add_terms(table, sums, splat(value, _LANES), given, ones, unit)
-        sums = where(lane_numbers(_LANES) == lane, added, sums)
+        given = splat(query[other + 1] * (right == column), LANES)
+        added = _add_terms(table, sums, splat(value, LANES), given, ones, unit)
+        sums = where(lane_numbers(LANES) == lane, added, sums)
         own, other = own + (left == column), other + 2 * (right == column)
     return total(sums)
 
@@ -181,9 +181,9 @@ def _plain(table: Table, row: int, query: Pointer, bound: float) -> float:
 
 def _euclidean(table: Table, row: int, query: Pointer, bound: float) -> float:
     squares = _sum_terms(table, row, query, 1.0)
-    if _TINY <= squares < math.inf:
+    if TINY <= squares < math.inf:
         return math.sqrt(squares)
-    unit = _RESCALE if squares < _TINY else 1 / _RESCALE
+    unit = RESCALE if squares < TINY else 1 / RESCALE
     return math.sqrt(_sum_terms(table, row, query, unit)) / unit
 
 
@@ -205,7 +205,7 @@ def _minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
     if widest == 0 or widest == math.inf:
         return widest
     # Under a very small p, the root would magnify the rounding of a lone power.
-    if _TINY <= powers < math.inf and (table.p > 2.0**-10 or powers > widest**table.p):
+    if TINY <= powers < math.inf and (table.p > 2.0**-10 or powers > widest**table.p):
         return powers ** (1 / table.p)
     powers = 0.0
     for column in range(table.columns):
@@ -243,7 +243,7 @@ def _arcsine(sine: float) -> float:
 def _haversine(table: Table, row: int, query: Pointer, bound: float) -> float:
     north = _sine((table.rows[2 * row] - query[0]) / 2)
     east = _sine((table.rows[2 * row + 1] - query[1]) / 2)
-    unit, back = (_RESCALE, 1 / _RESCALE) if abs(north) + abs(east) < 2.0**-400 else (1.0, 1.0)
+    unit, back = (RESCALE, 1 / RESCALE) if abs(north) + abs(east) < 2.0**-400 else (1.0, 1.0)
     north, east = north * unit, east * unit
     squares = north * north + table.factors[row] * query[2] * (east * east)
     return 2 * _arcsine(math.sqrt(maximum(squares, 0.0)) * back)
@@ -261,14 +261,14 @@ def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
         widest = maximum(widest, abs(values[column] - query[column]))
     if widest == math.inf:
         return widest
-    unit = _RESCALE if widest < 2.0**-300 else 1 / _RESCALE if widest > 2.0**300 else 1.0
-    squares, panel = splat(0.0, _LANES), table.constants
-    for first in range(0, table.columns, _LANES):
-        sums = splat(0.0, _LANES)
+    unit = RESCALE if widest < 2.0**-300 else 1 / RESCALE if widest > 2.0**300 else 1.0
+    squares, panel = splat(0.0, LANES), table.constants
+    for first in range(0, table.columns, LANES):
+        sums = splat(0.0, LANES)
         for column in range(table.columns):
-            sums = sums + load(panel, _LANES) * ((values[column] - query[column]) * unit)
-            panel = panel + _LANES
-        inside = lane_numbers(_LANES) < table.columns - first
+            sums = sums + load(panel, LANES) * ((values[column] - query[column]) * unit)
+            panel = panel + LANES
+        inside = lane_numbers(LANES) < table.columns - first
         gaps = convert(load_where(values + first, inside), np.float64) - load_where(
             query + first, inside
         )

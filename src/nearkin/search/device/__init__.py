@@ -1,0 +1,1 @@
+"""Exact search on a torch device. Nothing else in nearkin imports torch up front."""
