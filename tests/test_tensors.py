@@ -129,3 +129,26 @@ def test_torch_is_not_imported_without_a_tensor():
         print("torch" in sys.modules)
     """
     assert run_python(textwrap.dedent(script)) == "False"
+
+
+def test_choosing_and_explaining():
+    X = table(300).requires_grad_()
+    y = (X[:, 0] > 0).long()
+    for cv in ("loo", 3):
+        curve, expected = nearkin.choose_k(X, y, cv=cv), nearkin.choose_k(plain(X), to_host(y), cv=cv)
+        assert curve.errors.device == X.device
+        assert (curve.errors.tolist(), str(curve)) == (expected.errors.tolist(), str(expected))
+    for make in (nearkin.KNeighborsClassifier, lambda: nearkin.AutoKNNClassifier(metric="l2")):
+        model, expected = make().fit(X, y), make().fit(plain(X), to_host(y))
+        why = model.explain(X[7])
+        assert why.indices.device == model.predict_proba(X).device == X.device
+        assert str(why) == str(expected.explain(plain(X[7])))
+        assert model.evaluate().score == expected.evaluate().score
+
+
+def test_a_saved_model_needs_no_device(tmp_path):
+    X = table(50).bfloat16()
+    model = nearkin.KNeighborsRegressor(device=DEVICE).fit(X, X[:, 0])
+    model.save(tmp_path / "model")
+    loaded = nearkin.load(tmp_path / "model")
+    assert (loaded.device, loaded.predict(X).tolist()) == (None, model.predict(X).tolist())

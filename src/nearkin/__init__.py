@@ -4,8 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.estimators.auto import AutoKNNClassifier, AutoKNNRegressor
+    from nearkin.estimators.choosing import choose_k
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
+    from nearkin.estimators.saving import load
     from nearkin.estimators.unsupervised import (
         KNeighborsTransformer,
         NearestNeighbors,
@@ -17,6 +20,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoKNNClassifier",
+    "AutoKNNRegressor",
+    "choose_k",
+    "load",
     "Index",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -31,6 +38,10 @@ __all__ = [
 
 # Numba and scikit-learn take a second to import, so each name is loaded when first used.
 _HOMES = {
+    "AutoKNNClassifier": "estimators.auto",
+    "AutoKNNRegressor": "estimators.auto",
+    "choose_k": "estimators.choosing",
+    "load": "estimators.saving",
     "Index": "search.index",
     "KNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsClassifier": "estimators.classifiers",

@@ -1,13 +1,79 @@
-"""The `nearkin` command."""
+"""The `nearkin` command. The library takes a second to load, so only `jobs` imports it."""
 
-from pathlib import Path
-from typing import Annotated
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
 import nearkin
+from nearkin.cli.options import Columns, Fitting, Reading, Scale, spread
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+BAD_INPUT, CLOSED_PIPE = 1, 141
+
+Train = Annotated[
+    str,
+    typer.Argument(help="A table whose target is known, or a model saved by `fit`. - is stdin."),
+]
+Output = Annotated[
+    str | None,
+    typer.Option("--output", "-o", help="A .csv, .tsv, .parquet, .xlsx, .json or .jsonl file."),
+]
+Raw = Annotated[
+    bool, typer.Option("--raw", help="In CSV, put no apostrophe before text like a formula.")
+]
+Plot = Annotated[str | None, typer.Option(help="Draw it, to a .png, .svg or .pdf file.")]
+Folds = Annotated[
+    int | None, typer.Option("--folds", "--cv", min=2, help="How many; by default 5.")
+]
+Group = Annotated[
+    str | None, typer.Option(help="A column whose equal values are held out together.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextlib.contextmanager
+def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
+    """The module that does the work, with whatever goes wrong told in one line."""
+    from nearkin.show.progress import progress
+    from nearkin.show.text import harmless
+
+    try:
+        _check_paths([path for path in inputs if path], [path for path in outputs if path])
+        with progress("Starting"):
+            from nearkin.cli import jobs
+        yield jobs
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(CLOSED_PIPE) from None
+    except (ValueError, OSError, MemoryError) as error:
+        words = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
+        if isinstance(error, OSError) and error.strerror:
+            words = f"{error.filename or 'stdout'}: {error.strerror}"
+        typer.echo(f"nearkin: {harmless(words)}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+def _check_paths(inputs: list[str], outputs: list[str]) -> None:
+    if inputs.count("-") > 1:
+        raise ValueError("only one file can be stdin")
+    existing = [os.stat(path) for path in inputs if path != "-"]
+    with contextlib.suppress(OSError):
+        existing += [os.fstat(sys.stdin.fileno())] * ("-" in inputs)
+    for path in outputs:
+        if os.path.isfile(path) and any(os.path.samestat(os.stat(path), each) for each in existing):
+            raise ValueError(f"{path} is an input, and would be replaced; choose another name")
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise ValueError(f"{path} cannot be written, since its folder does not exist")
 
 
 def _show_version(asked: bool) -> None:
@@ -22,30 +88,148 @@ def commands(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Exact k-nearest neighbours."""
+    """Exact k-nearest neighbours, from a spreadsheet to explained predictions."""
 
 
 @app.command()
+@spread
 def predict(
-    train: Annotated[Path, typer.Argument(help="CSV file of rows whose target is known.")],
-    new: Annotated[Path, typer.Argument(help="CSV file of rows to predict.")],
-    target: Annotated[str, typer.Option(help="The column of TRAIN to predict.")],
-    k: Annotated[
-        int | None, typer.Option("-k", min=1, help="How many neighbours vote.", show_default="5")
-    ] = None,
+    train: Train,
+    new: Annotated[str, typer.Argument(help="The table of rows to predict.")],
+    *,
+    fitting: Fitting,
+    output: Output = None,
+    raw: Raw = False,
+    columns: Columns,
+    reading: Reading,
 ) -> None:
-    """Print NEW as CSV, with a prediction and its share of the vote added to each row."""
-    # These take a second to load, which --help should not wait for.
-    from nearkin.estimators.tabular import predict_table
-    from nearkin.files.tables import read_table, write_table
+    """Write NEW's rows as typed, each with a prediction and its share of the vote."""
+    with _jobs([train, new], [output]) as jobs:
+        jobs.Job(train, fitting, columns, reading).predict(new, output, raw=raw)
 
-    try:
-        rows, notes = predict_table(read_table(train), read_table(new), target, k)
-    except (ValueError, OSError) as error:
-        typer.echo(f"nearkin: {error}", err=True)
-        raise typer.Exit(1) from None
-    typer.echo("\n".join(notes), err=True)
-    write_table(rows, typer.get_text_stream("stdout", encoding="utf-8"))
+
+@app.command()
+@spread
+def fit(
+    train: Train,
+    *,
+    fitting: Fitting,
+    output: Annotated[str, typer.Option("--output", "-o", help="The model's file.")],
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Save a model, which can then stand wherever TRAIN and --target do. It holds the rows."""
+    with _jobs([train], [output]) as jobs:
+        jobs.Job(train, fitting, columns, reading).fit(output)
+
+
+@app.command()
+@spread
+def evaluate(
+    train: Train,
+    *,
+    fitting: Fitting,
+    test: Annotated[str | None, typer.Option(help="A table to test on, instead of folds.")] = None,
+    folds: Folds = None,
+    group: Group = None,
+    plot: Plot = None,
+    json: Json = False,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Measure the model on rows that it has not seen, beside a baseline."""
+    with _jobs([train, test], [plot]) as jobs:
+        jobs.Job(train, fitting, columns, reading, group).evaluate(test, folds, plot, json=json)
+
+
+@app.command()
+@spread
+def choose_k(
+    train: Train,
+    *,
+    fitting: Fitting,
+    max_k: Annotated[int | None, typer.Option(min=1, help="Try every k up to this.")] = None,
+    output: Output = None,
+    plot: Plot = None,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Write the leave-one-out error of each k."""
+    with _jobs([train], [output, plot]) as jobs:
+        jobs.Job(train, fitting, columns, reading).choose_k(max_k, output, plot)
+
+
+@app.command()
+@spread
+def explain(
+    train: Train,
+    query: Annotated[
+        list[str] | None,
+        typer.Argument(help="A table, or values as name=value. By default, TRAIN."),
+    ] = None,
+    *,
+    fitting: Fitting,
+    row: Annotated[int | None, typer.Option(min=1, help="Which row of the table, from 1.")] = None,
+    plot: Plot = None,
+    json: Json = False,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Show one row's neighbours and their vote."""
+    words = query or []
+    file = (
+        words[0] if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])) else None
+    )
+    with _jobs([train, file], [plot]) as jobs:
+        job = jobs.Job(train, fitting, columns, reading)
+        job.explain(
+            job.typed_row(words) if words and not file else job.file_row(file, row), plot, json=json
+        )
+
+
+@app.command()
+@spread
+def neighbors(
+    data: Annotated[str, typer.Argument(help="The table or .npy file to search.")],
+    queries: Annotated[
+        str | None, typer.Argument(help="By default DATA, each row left out of its own answer.")
+    ] = None,
+    *,
+    k: Annotated[int | None, typer.Option("-k", min=1, help="How many; by default 5.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="Any metric of Index; by default euclidean.")
+    ] = None,
+    p: Annotated[float | None, typer.Option("-p", help="Minkowski's power.")] = None,
+    scale: Annotated[
+        Scale, typer.Option(help="Unless 'none', categories and gaps count too.")
+    ] = "none",
+    output: Output = None,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Write each query's nearest rows, with no target. Rows count from 0."""
+    with _jobs([data, queries], [output]) as jobs:
+        jobs.neighbors(
+            data, queries, k, {"metric": metric, "p": p}, scale, output, columns, reading
+        )
+
+
+@app.command()
+@spread
+def report(
+    train: Train,
+    new: Annotated[str | None, typer.Argument(help="A table of rows to explain.")] = None,
+    *,
+    fitting: Fitting,
+    output: Annotated[str, typer.Option("--output", "-o", help="The page's file.")] = "report.html",
+    folds: Folds = None,
+    group: Group = None,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Write one HTML page: how well the model does, what it chose, and where it goes wrong."""
+    with _jobs([train, new], [output]) as jobs:
+        jobs.Job(train, fitting, columns, reading, group).report(new, output, folds)
 
 
 def main() -> None:

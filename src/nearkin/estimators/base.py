@@ -4,10 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
+from nearkin.estimators.saving import Savable
 from nearkin.search import tensors
 from nearkin.search.catalogue import device_metric
 from nearkin.search.given import Blocks
@@ -36,7 +37,7 @@ def is_plain(values: Any) -> bool:
     return type(values) is np.ndarray and values.dtype.kind in "biuf" and values.size > 0
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):
+class NeighborsBase(MultiOutputMixin, Savable):
     algorithm: str
     metric: Any
     n_jobs: int | None
@@ -47,10 +48,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{parameters}", PARAMETERS)
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments untouched, as scikit-learn's conventions ask."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _fit(self, X: Any) -> None:
         check_settings(self)
@@ -173,6 +170,15 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     @property
     def _fit_X(self) -> Any:
         return self._index._source
+
+    def _stored(self) -> dict[str, Any]:
+        names = vars(self).get("feature_names_in_")
+        return {"X": tensors.to_host(self._fit_X), "names": None if names is None else list(names)}
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        self._fit(stored["X"])
+        if stored["names"] is not None:
+            self.feature_names_in_ = np.array(stored["names"], object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in vars(self)

@@ -4,18 +4,16 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score
 
+from nearkin.estimators.answering import Classifying
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.labels import class_weights, encode
 from nearkin.learn.weights import Weighting
-from nearkin.search.tensors import to_host
 
 
-class _Classifier(ClassifierMixin, Voting):
+class _Classifier(Classifying, Voting):
     class_weight: Any = None
     ties = "first"
 
@@ -65,10 +63,21 @@ class _Classifier(ClassifierMixin, Voting):
                 results[-1][outliers] = classes == self._outlier(output, outliers)
         return self._delivered(self._per_output(results), X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows classified rightly."""
-        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+    def _answered(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self.predict(X), self.predict_proba(X).max(axis=1)
+
+    def _targets_of(self, output: int) -> tuple[np.ndarray, np.ndarray]:
+        classes, codes = self._outputs[output]
+        return codes, classes
+
+    @property
+    def _output_count(self) -> int:
+        return len(self._outputs)
+
+    @property
+    def _given_targets(self) -> np.ndarray:
+        columns = [classes[codes] for classes, codes in self._outputs]
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

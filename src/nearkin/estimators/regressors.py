@@ -5,17 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
+from nearkin.estimators.answering import Estimating
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.ballots import Ballots
 from nearkin.learn.weights import Weighting
-from nearkin.search.tensors import to_host
 
 
-class _Regressor(RegressorMixin, Voting):
+class _Regressor(Estimating, Voting):
     def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
         self._flat, self._single = y.ndim == 1, y.dtype == np.float32
         self._targets = y.reshape(len(y), -1).T.astype(np.float64, order="C")
@@ -35,37 +33,32 @@ class _Regressor(RegressorMixin, Voting):
             )
             warnings.warn(message, stacklevel=3)
         answer = columns[0] if self._flat else np.stack(columns, axis=1)
-        narrow = self._single and ballots.weights is None
-        return self._delivered(answer.astype(np.float32) if narrow else answer, X)
+        return self._delivered(self._narrowed(answer, ballots), X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the targets' variance that the predictions account for."""
-        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
-        return r2_score(y, predicted, sample_weight=sample_weight)
+    def _narrowed(self, answer: np.ndarray, ballots: Ballots) -> np.ndarray:
+        return answer.astype(np.float32) if self._single and ballots.weights is None else answer
 
     def predict(self, X: Any) -> np.ndarray:
         """The neighbours' weighted mean. `X=None` predicts each fitted row from the others."""
         return self._answer(X, vote.means)
 
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
-        """Weighted quantiles of the neighbours' targets, along a new last axis.
-
-        Each is the least target that has the given share of the weight at or under it.
-        """
-        levels = np.atleast_1d(np.asarray(quantiles, np.float64))
-        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}")
+    def _quantiles(self, X: Any, levels: np.ndarray) -> Any:
         return self._answer(X, lambda ballots, targets: vote.quantiles(ballots, targets, levels))
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """The low and high ends of the middle `coverage` of the neighbours' targets.
+    def _answered(self, X: Any) -> tuple[np.ndarray, None]:
+        return self.predict(X), None
 
-        It describes the neighbours. The range of k of them holds a new target only about
-        (k - 1) / (k + 1) of the time, so a wide interval needs a large k.
-        """
-        if not 0 <= coverage <= 1:
-            raise ValueError(f"coverage must be from 0 to 1, not {coverage!r}")
-        return self.predict_quantiles(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+    def _targets_of(self, output: int) -> tuple[np.ndarray, None]:
+        return self._targets[output], None
+
+    @property
+    def _output_count(self) -> int:
+        return len(self._targets)
+
+    @property
+    def _given_targets(self) -> np.ndarray:
+        y = self._targets[0] if self._flat else self._targets.T
+        return y.astype(np.float32) if self._single else y
 
 
 class KNeighborsRegressor(_Regressor, NearestVoting):

@@ -4,21 +4,40 @@ import abc
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import check_array
 
 from nearkin.estimators.base import NeighborsBase, is_plain
+from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
-from nearkin.learn.labels import as_labels
+from nearkin.learn.labels import as_labels, row_labels
+from nearkin.learn.study import Study
+from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
+from nearkin.search.index import Index
 from nearkin.search.tensors import to_host
 
+_CURVE_ROWS = 5000  # held out for the curve of a large model
 
-class Voting(NeighborsBase):
+
+class Voting(Inspectable, NeighborsBase):
     weights: Weighting
 
     @abc.abstractmethod
-    def _ballots(self, X: Any) -> Ballots: ...
+    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots: ...
+
+    @abc.abstractmethod
+    def _targets_of(self, output: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Amounts and None, or codes and their classes."""
+
+    @property
+    @abc.abstractmethod
+    def _output_count(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def _given_targets(self) -> np.ndarray: ...
 
     @abc.abstractmethod
     def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
@@ -38,8 +57,16 @@ class Voting(NeighborsBase):
             self._fit_targets(to_host(y), to_host(sample_weight))
         except BaseException:
             self.__dict__.pop("_index", None)  # new rows must never meet old targets
+            self.__dict__.pop("_studies", None)
             raise
+        self._row_labels, self._target_name = (
+            row_labels(X),
+            str(getattr(y, "name", None) or "target"),
+        )
         return self
+
+    def _ballots(self, X: Any) -> Ballots:
+        return self._ballots_on(*self._search(X))
 
     def _fit_targets(self, y: Any, sample_weight: Any) -> None:
         if not (is_plain(y) and y.ndim == 1):
@@ -52,16 +79,64 @@ class Voting(NeighborsBase):
                 f"{len(y)}"
             )
         if sample_weight is not None:
-            sample_weight = _checked_weights(sample_weight, len(y), "sample_weight")
-        weights = self._learn(y, sample_weight)
+            sample_weight = checked_weights(sample_weight, len(y), "sample_weight")
+        weights, self._sample_weight, self._studies = (
+            self._learn(y, sample_weight),
+            sample_weight,
+            {},
+        )
         self._row_weights = (
-            weights if weights is None else _checked_weights(weights, len(y), "class_weight")
+            weights if weights is None else checked_weights(weights, len(y), "class_weight")
         )
         if weights is not None and not weights.all():
             self._restrict(np.flatnonzero(weights).astype(np.int32))
 
+    def _new_study(self, output: int) -> Study:
+        from nearkin.estimators.array_study import ArrayStudy
 
-def _checked_weights(given: Any, count: int, name: str) -> np.ndarray:
+        if not 0 <= output < self._output_count:
+            raise ValueError(f"output is {output}, but y has {self._output_count} outputs")
+        return ArrayStudy(self, *self._targets_of(output))
+
+    def _rows(self, rows: np.ndarray, known: np.ndarray) -> Any:
+        X = to_host(self._fit_X[rows])
+        return X[:, known] if self.metric == "precomputed" else X
+
+    def _refitted(self, rows: np.ndarray) -> Any:
+        if self._output_count > 1:
+            raise ValueError(
+                f"only a model of one target is evaluated, and y has {self._output_count}"
+            )
+        weights = None if self._sample_weight is None else self._sample_weight[rows]
+        model = clone(self).fit(self._rows(rows, rows), self._given_targets[rows], weights)
+        model._row_labels = rows if self._row_labels is None else self._row_labels[rows]
+        model._study().names, model._study().target_name = self._study().names, self._target_name
+        return model
+
+    def _each_row(self, X: Any, most: int) -> tuple[list[Any], int]:
+        queries = to_host(self._search(X)[1])
+        return [
+            queries[row : row + 1] for row in range(min(most, queries.shape[0]))
+        ], queries.shape[0]
+
+    def _curve(self) -> Curve | None:
+        return None
+
+    def _stored(self) -> dict[str, Any]:
+        return super()._stored() | {
+            "y": self._given_targets,
+            "sample_weight": self._sample_weight,
+            "labels": self._row_labels,
+            "target_name": self._target_name,
+        }
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        super()._restore(stored)
+        self._fit_targets(stored["y"], stored["sample_weight"])
+        self._row_labels, self._target_name = stored["labels"], stored["target_name"]
+
+
+def checked_weights(given: Any, count: int, name: str) -> np.ndarray:
     weights = np.array(given, np.float64)
     weights = np.full(count, weights) if weights.ndim == 0 else weights
     if weights.shape != (count,):
@@ -79,15 +154,36 @@ def _checked_weights(given: Any, count: int, name: str) -> np.ndarray:
 class NearestVoting(KNeighborsMixin, Voting):
     ties: str
 
-    def _ballots(self, X: Any) -> Ballots:
-        index, queries = self._search(X)
-        k, available = self._checked_k(None, queries), self._voters - (X is None)
+    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
+        k, available = self._checked_k(k, queries), self._voters - (queries is None)
         return nearest_ballots(
             index, queries, k, available, self.weights, share=self.ties == "share"
         ).scaled(self._row_weights)
 
+    def _curve(self) -> Curve | None:
+        """Where `choose_k` can repeat this model's vote."""
+        from nearkin.estimators.choosing import choose_k
+
+        study, count = self._study(), self.n_samples_fit_
+        if callable(self.weights) or self._row_weights is not None or self._output_count > 1:
+            return None
+        if count < 4 or not isinstance(self._index, Index):
+            return None
+        order, held = np.random.default_rng(0).permutation(count), _CURVE_ROWS
+        options = self._index._options
+        return choose_k(
+            self._fit_X,
+            study.targets,
+            range(1, min(max(50, 2 * self.n_neighbors), count - 1 - held * (count > 5 * held)) + 1),
+            [(np.sort(order[held:]), order[:held])] if count > 5 * held else "loo",
+            scoring="squared_error" if study.classes is None else "accuracy",
+            weights=self.weights or "uniform",
+            **options,
+        )
+
 
 class RadiusVoting(RadiusNeighborsMixin, Voting):
-    def _ballots(self, X: Any) -> Ballots:
-        index, queries = self._search(X)
+    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
+        if k is not None:
+            raise ValueError("a model that votes within a radius has no k")
         return radius_ballots(index, queries, self.radius, self.weights).scaled(self._row_weights)

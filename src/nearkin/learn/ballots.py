@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learn.weights import KERNELS, Weighting, by_name, settled
+from nearkin.learn.weights import KERNELS, VANISHING, Weighting, beyond_last, by_name, settled
+from nearkin.search.repeats import equal_rows
 from nearkin.search.tensors import to_host
 
 
@@ -25,6 +26,31 @@ class Ballots(NamedTuple):
         weights = row_weights[self.rows]
         return self._replace(weights=weights if self.weights is None else weights * self.weights)
 
+    def apart(self) -> "Ballots":
+        """With a ballot of its own for every query."""
+        if isinstance(self.of_query, slice):
+            return self
+        starts = self.owners.searchsorted(np.arange(self.size + 1))
+        owners, voters = runs(starts, self.of_query)
+        weights = None if self.weights is None else self.weights[voters]
+        return Ballots(
+            len(self.of_query), owners, self.rows[voters], self.distances[voters], weights
+        )
+
+
+def runs(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in the chosen runs of a list, each after the number of its choice."""
+    firsts = starts[chosen]
+    sizes = starts[chosen + 1] - firsts
+    owners = np.arange(len(chosen)).repeat(sizes)
+    return owners, np.arange(len(owners)) + (firsts - (sizes.cumsum() - sizes))[owners]
+
+
+def without_own(own: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Drop each query's own row or, where equal rows have crowded it out, the last."""
+    past = (rows == own[:, None]).cumsum(axis=1)[:, :-1] > 0
+    return [np.where(past, part[:, 1:], part[:, :-1]) for part in (distances, rows)]
+
 
 def split(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """An array of objects, with each query's own run of the values."""
@@ -37,46 +63,92 @@ def split(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def nearest_ballots(
-    index: Any, queries: Any, k: int, available: int, weighting: Weighting, *, share: bool
+    index: Any,
+    queries: Any,
+    k: int,
+    available: int,
+    weighting: Weighting,
+    *,
+    share: bool,
+    counts: np.ndarray | None = None,
 ) -> Ballots:
-    """The k nearest rows vote. With `share`, all rows tied at the k-th split its places."""
+    """The k nearest rows vote. With `share`, all rows tied at the k-th split its places.
+
+    If indexed rows stand for `counts` of equal ones, the weights are those of one of them.
+    """
     kernel = isinstance(weighting, str) and weighting in KERNELS
-    found = index.query(queries, k + 1 if (share or kernel) and k < available else k)
-    distances, rows = map(to_host, found)
-    # A kernel reaches to the first row left out, or, if there is none, a step beyond the last.
-    beyond = distances[:, k:] if distances.shape[1] > k else distances[:, -1:] * (k + 1) / k
-    tied = share and distances.shape[1] > k and (beyond == distances[:, k - 1 : k]).any()
-    distances, count = distances[:, :k], len(distances)
-    owners, weights = np.arange(count).repeat(k), None
-    if weighting not in (None, "uniform"):
-        raw = (
-            _called(weighting, distances)
-            if callable(weighting)
-            else by_name(weighting, distances, beyond)
-        )
-        weights = settled(raw.ravel(), owners, count, level_if_none=kernel)
-    ballots = Ballots(count, owners, rows[:, :k].ravel(), distances.ravel(), weights)
-    return _shared(ballots, index, queries, k) if tied else ballots
+    width = min(k + 1 if share or kernel else k, available)
+    distances, rows = map(to_host, index.query(queries, width))
+    count = len(distances)
+    if counts is None:
+        edges = distances[:, k - 1]
+        beyond = distances[:, k] if width > k else beyond_last(edges, k)
+    else:
+        filled, everyone = counts[rows].cumsum(axis=1), np.arange(count)
+        edges = distances[everyone, (filled[:, :-1] < k).sum(axis=1)]
+        beyond = distances[everyone, (filled[:, :-1] <= k).sum(axis=1)]
+        beyond = np.where(filled[:, -1] > k, beyond, beyond_last(edges, k))
+    if counts is None and not (share and width > k and (beyond == edges).any()):
+        owners, firsts = np.arange(count).repeat(k), slice(None)
+        ballots = Ballots(count, owners, rows[:, :k].ravel(), distances[:, :k].ravel(), None)
+    else:
+        # A tie may run on past the list, which matters unless the kernel gives it no weight.
+        unfinished = (distances[:, -1] == edges) & (width < available)
+        if isinstance(weighting, str) and weighting in VANISHING:
+            unfinished &= distances[:, 0] == edges
+        ballots, firsts = _through_ties(index, queries, distances, rows, edges, unfinished)
+        ballots = _sharing(ballots, edges[firsts], k, counts)
+    if weighting in (None, "uniform"):
+        return ballots
+    owners = ballots.owners
+    if callable(weighting):
+        places = np.minimum(np.arange(len(owners)) - owners.searchsorted(owners), k - 1)
+        raw = _called(weighting, distances[:, :k])[firsts][owners, places]
+    else:
+        raw = by_name(weighting, ballots.distances, beyond[firsts][owners] if kernel else None)
+    weights = settled(raw, owners, ballots.size, level_if_none=kernel)
+    return ballots._replace(
+        weights=weights if ballots.weights is None else weights * ballots.weights
+    )
 
 
-def _shared(strict: Ballots, index: Any, queries: Any, k: int) -> Ballots:
-    firsts, of_query = np.arange(strict.size), strict.of_query
-    if isinstance(queries, np.ndarray):  # on a repetitive table, a tie can take in very many rows
-        whole = (
-            np.ascontiguousarray(queries).view(f"V{queries.shape[1] * queries.itemsize}").ravel()
+def _through_ties(
+    index: Any,
+    queries: Any,
+    distances: np.ndarray,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    unfinished: np.ndarray,
+) -> tuple[Ballots, Any]:
+    """Every row up to each query's edge, and the first query of each ballot."""
+    firsts: Any = slice(None)
+    of_query, size = firsts, len(edges)
+    if unfinished.any() and isinstance(queries, np.ndarray):
+        # A tie can take in very many rows, so equal queries share a ballot.
+        firsts, of_query = equal_rows(queries)
+        distances, rows, edges, unfinished = (
+            a[firsts] for a in (distances, rows, edges, unfinished)
         )
-        _, firsts, of_query = np.unique(whole, return_index=True, return_inverse=True)
-        queries = queries[firsts]
-    edges = strict.distances[firsts * k + k - 1]
-    offsets, distances, rows = map(to_host, index.query_radius(queries, edges))
-    owners = np.arange(len(firsts)).repeat(np.diff(offsets))
-    at_edge = distances == edges[owners]
-    sharing = np.bincount(owners, at_edge)
-    weights = np.where(at_edge, ((k - np.diff(offsets) + sharing) / sharing)[owners], 1)
-    if strict.weights is not None:
-        places = np.minimum(np.arange(len(owners)) - offsets[owners], k - 1)
-        weights *= strict.weights[firsts[owners] * k + places]
-    return Ballots(len(firsts), owners, rows, distances, weights, of_query)
+        queries, size = queries[firsts[unfinished]], len(firsts)
+    elif unfinished.any():
+        unfinished = np.ones(size, bool)
+    kept = (distances <= edges[:, None]) & ~unfinished[:, None]
+    owners, rows, distances = np.arange(size).repeat(kept.sum(axis=1)), rows[kept], distances[kept]
+    if unfinished.any():
+        offsets, further, others = map(to_host, index.query_radius(queries, edges[unfinished]))
+        owners = np.append(owners, np.flatnonzero(unfinished).repeat(np.diff(offsets)))
+        order = owners.argsort(kind="stable")
+        owners, rows = owners[order], np.append(rows, others)[order]
+        distances = np.append(distances, further)[order]
+    return Ballots(size, owners, rows, distances, None, of_query), firsts
+
+
+def _sharing(ballots: Ballots, edges: np.ndarray, k: int, counts: np.ndarray | None) -> Ballots:
+    owners, at_edge = ballots.owners, ballots.distances == edges[ballots.owners]
+    sizes = None if counts is None else counts[ballots.rows]
+    sharing = np.bincount(owners[at_edge], None if sizes is None else sizes[at_edge])
+    places = k - np.bincount(owners, sizes) + sharing
+    return ballots._replace(weights=np.where(at_edge, (places / sharing)[owners], 1))
 
 
 def radius_ballots(index: Any, queries: Any, radius: float, weighting: Weighting) -> Ballots:

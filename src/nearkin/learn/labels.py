@@ -1,4 +1,4 @@
-"""Class labels of any type, as numbers from 0."""
+"""Labels of any type: those of classes, as numbers from 0, and those of rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -29,7 +29,7 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places: dict[Any, int] = {}
     codes = np.array([places.setdefault(label, len(places)) for label in labels.tolist()])
     for label, place in places.items():
-        if _missing(label):
+        if is_missing(label):
             raise ValueError(
                 f"y has {label} at row {np.argmax(codes == place)}; every row needs a class"
             )
@@ -41,7 +41,7 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fromiter(ordered, object, len(ordered)), ranks[codes]
 
 
-def _missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     """None, and the markers that are not equal to themselves: NaN, NaT and pandas' NA."""
     return label is None or ((label == label) is not True and (label == label) is not np.True_)
 
@@ -66,3 +66,11 @@ def class_weights(
         out=np.zeros(len(classes)),
         where=totals > 0,
     )
+
+
+def row_labels(X: Any) -> np.ndarray | None:
+    """A pandas frame's index, unless it only counts the rows."""
+    index = X.index if hasattr(X, "iloc") else None
+    if index is None or (getattr(index, "start", 1) == 0 and index.step == 1):
+        return None
+    return index.to_numpy(copy=True)

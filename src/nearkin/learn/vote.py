@@ -5,7 +5,7 @@ import numpy as np
 from nearkin.learn.ballots import Ballots
 
 NOBODY = -1  # the winner of an empty ballot
-_TIED = 1 - 1e-12  # shares of a place, such as thirds, need not add up exactly
+TIED = 1 - 1e-12  # shares of a place, such as thirds, need not add up exactly
 
 
 def _totals(ballots: Ballots) -> np.ndarray:
@@ -32,29 +32,48 @@ def shares(ballots: Ballots, labels: np.ndarray, classes: int) -> np.ndarray:
     return (_tally(ballots, keys, classes) / _totals(ballots)[:, None])[ballots.of_query]
 
 
+def share_of(ballots: Ballots, labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The share of one class on each ballot, for each query."""
+    backing = labels[ballots.rows] == chosen[ballots.owners]
+    weights = backing if ballots.weights is None else backing * ballots.weights
+    return (np.bincount(ballots.owners, weights, ballots.size) / _totals(ballots))[ballots.of_query]
+
+
 def winners(ballots: Ballots, labels: np.ndarray, classes: int, *, fair: bool) -> np.ndarray:
     """The class with most weight. A tie goes to the first class or, if `fair`, to the nearer."""
     if ballots.weights is not None:
         _totals(ballots)
     keys = ballots.owners * classes + labels[ballots.rows]
-    if not fair and ballots.size * classes <= 4 * len(keys):
-        tally = _tally(ballots, keys, classes)
-        best = tally.argmax(axis=1)
-        best[~tally.any(axis=1)] = NOBODY
-        return best[ballots.of_query]
+    if ballots.size * classes > 4 * len(keys):
+        return _sparse_winners(ballots, keys, classes, fair=fair)[ballots.of_query]
+    tally = _tally(ballots, keys, classes)
+    best = tally.argmax(axis=1)
+    most = tally[np.arange(ballots.size), best]
+    best[most == 0] = NOBODY
+    if fair and (tied := (tally >= most[:, None] * TIED).sum(axis=1) > 1).any():
+        kept = tied[ballots.owners]
+        close = ballots._replace(
+            distances=ballots.distances[kept],
+            weights=None if ballots.weights is None else ballots.weights[kept],
+        )
+        best[tied] = _sparse_winners(close, keys[kept], classes, fair=True)[tied]
+    return best[ballots.of_query]
+
+
+def _sparse_winners(ballots: Ballots, keys: np.ndarray, classes: int, *, fair: bool) -> np.ndarray:
     # Only the classes that have a voter are counted, since there may be very many others.
     standing, firsts, seats = np.unique(keys, return_index=True, return_inverse=True)
     tally, (owners, standing) = np.bincount(seats, ballots.weights), np.divmod(standing, classes)
     most = np.full(ballots.size, -np.inf)
     np.maximum.at(most, owners, tally)
-    leading = tally >= most[owners] * (_TIED if fair else 1)
+    leading = tally >= most[owners] * (TIED if fair else 1)
     if fair:  # a ballot lists its nearest rows first
         nearest, distances = np.full(ballots.size, np.inf), ballots.distances[firsts]
         np.minimum.at(nearest, owners[leading], distances[leading])
         leading &= distances == nearest[owners]
     best = np.full(ballots.size, classes)
     np.minimum.at(best, owners[leading], standing[leading])
-    return np.where(best == classes, NOBODY, best)[ballots.of_query]
+    return np.where(best == classes, NOBODY, best)
 
 
 def means(ballots: Ballots, targets: np.ndarray) -> np.ndarray:

@@ -13,7 +13,13 @@ KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "epanechnikov": lambda share: 1 - share * share,
     "gaussian": lambda share: np.exp(share * share / -2),
 }
+VANISHING = ("triangular", "epanechnikov")  # at the bandwidth
 NAMES = ("uniform", "distance", *KERNELS)
+
+
+def beyond_last(distances: np.ndarray, k: int) -> np.ndarray:
+    """A kernel reaches to the first row left out or, if there is none, a step beyond the last."""
+    return distances * (k + 1) / k
 
 
 def by_name(name: str, distances: np.ndarray, bandwidths: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from nearkin.search.mapped import Correlation, Cosine, Haversine, InnerProduct, 
 from nearkin.search.metrics import Binary, Hamming, Metric, Minkowski, SquaredEuclidean
 from nearkin.search.space import Space
 
-_POWERS = {
+POWERS = {
     **dict.fromkeys(("euclidean", "l2"), 2.0),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
@@ -32,7 +32,7 @@ _PARAMETERS = {
     "hamming": "w",
     "seuclidean": "V",
     "mahalanobis": "VI",
-    **dict.fromkeys(_POWERS, "w"),
+    **dict.fromkeys(POWERS, "w"),
 }
 NAMES = tuple(
     sorted(
@@ -53,7 +53,7 @@ def check_metric(metric: MetricChoice, p: float | None) -> None:
         or (isinstance(metric, str) and metric in NAMES)
     ):
         raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
-    if p is not None and metric not in ("minkowski", None) and p != _POWERS.get(metric):
+    if p is not None and metric not in ("minkowski", None) and p != POWERS.get(metric):
         raise ValueError(f"p={p} contradicts metric={metric!r}; p goes with metric='minkowski'")
 
 
@@ -121,8 +121,8 @@ def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int)
         return Hamming(columns, given)
     if name in Binary.FORMS:
         return Binary(name, columns)
-    if name == "minkowski" or name in _POWERS:
-        return Minkowski(_POWERS.get(name) or float(p or 2), columns, given)
+    if name == "minkowski" or name in POWERS:
+        return Minkowski(POWERS.get(name) or float(p or 2), columns, given)
     assert given is not None
     return Mahalanobis(given) if name == "mahalanobis" else Minkowski(2.0, columns, 1 / given)
 

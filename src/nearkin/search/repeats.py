@@ -23,6 +23,24 @@ def _hashes(values: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
     return hashes
 
 
+def hashes_of(values: np.ndarray) -> np.ndarray:
+    """One for each row of a C-ordered float64 table."""
+    return _hashes(values, np.arange(len(values), dtype=np.int32), 1)
+
+
+def equal_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of equal rows, in order, and each row's set."""
+    values, everyone = np.ascontiguousarray(values, np.float64), np.arange(len(values))
+    if np.diff(np.sort(hashes := hashes_of(values))).all():
+        return everyone, everyone
+    _, firsts, sets = np.unique(hashes, return_index=True, return_inverse=True)
+    heads = firsts[sets]
+    for some in pieces(*values.shape):  # a row whose hash is equal by accident stands alone
+        equal = (values[some] == values[heads[some]]).all(axis=1)
+        heads[some] = np.where(equal, heads[some], everyone[some])
+    return np.flatnonzero(heads == everyone), (np.cumsum(heads == everyone) - 1)[heads]
+
+
 def distinct_rows(
     values: np.ndarray, rows: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -3,11 +3,18 @@
 import numpy as np
 
 from nearkin.search.kernels.collector import NO_ROW
-from nearkin.search.kernels.compiler import kernel
+from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.structs import Pointer, Struct
 from nearkin.search.kernels.vectors import reinterpret
 
 _ODD = 0x5851F42D4C957F2D
+
+
+@helper
+def _stirred(word: int) -> int:
+    """A different word for every word, with its high bits carried down and its low bits up."""
+    word = (word ^ ((word >> 32) & 0xFFFFFFFF)) * _ODD
+    return word ^ ((word >> 29) & 0x7FFFFFFFF)
 
 
 @kernel
@@ -15,9 +22,9 @@ def hash_rows(values: Pointer, columns: int, rows: Pointer, count: int, hashes: 
     for i in range(count):
         digest, row = 0, values + rows[i] * columns
         for column in range(columns):
-            word = (reinterpret(np.float64(row[column]), np.int64) >> 7) * _ODD + column
-            digest += (word ^ (word >> 31)) * (_ODD + 2 * column)
-        hashes[i] = digest ^ (digest >> 29)
+            word = _stirred(reinterpret(np.float64(row[column]), np.int64))
+            digest += _stirred(word + column * _ODD)
+        hashes[i] = digest
 
 
 class Chains(Struct):

@@ -1,0 +1,300 @@
+"""Each command as calls to the library."""
+
+import dataclasses
+import functools
+import json as json_format
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.cli.options import Columns, Fitting, Reading
+from nearkin.estimators.auto import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.estimators.saving import load
+from nearkin.files.reading import ReadOptions, read_array, read_parts, read_table
+from nearkin.files.writing import batch_of, rounded, writer_for
+from nearkin.learn.columns.meaning import read_column
+from nearkin.learn.columns.measuring import Measured
+from nearkin.learn.columns.spelling import Spelling
+from nearkin.learn.columns.table import Table
+from nearkin.learn.columns.targets import holds_classes
+from nearkin.search.catalogue import POWERS
+from nearkin.search.index import Index
+from nearkin.show.progress import is_watched, progress
+from nearkin.show.text import harmless
+from nearkin.storage.archive import is_archive
+
+_USUAL_NEIGHBORS = 5
+_PICTURES = (".png", ".svg", ".pdf", ".jpg")
+
+
+def _tell(lines: list[str]) -> None:
+    sys.stderr.write("".join(f"{harmless(line)}\n" for line in lines))
+    lines.clear()
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+
+
+def _read_options(reading: Reading) -> ReadOptions:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(
+        reading.separator or "", reading.separator
+    )
+    if separator is not None and len(separator.encode()) != 1:
+        raise ValueError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
+    return ReadOptions(
+        sheet=reading.sheet,
+        separator=separator,
+        encoding=reading.encoding,
+        header=reading.header,
+        missing=tuple(reading.missing or ()),
+        decimal={"point": ".", "comma": ","}.get(reading.decimal or ""),
+        day_first={"dmy": True, "mdy": False}.get(reading.dates or ""),
+    )
+
+
+def _named(table: Table, columns: Columns) -> dict[str, list[str]]:
+    return {
+        option: [
+            table.names[table.locate(key.strip())]
+            for keys in given or ()
+            for key in ([keys] if table.matches(keys) else keys.split(","))
+        ]
+        for option, given in dataclasses.asdict(columns).items()
+    }
+
+
+def _drawer(path: str | None) -> Callable[[Callable[[Any], Any]], None]:
+    """Refuses an unknown extension at once."""
+    if path is None:
+        return lambda draw: None
+    if not path.lower().endswith(_PICTURES):
+        raise ValueError(f"cannot tell how to draw {path}; end it in one of {', '.join(_PICTURES)}")
+    from nearkin.show.pictures import save_picture
+
+    return lambda draw: save_picture(draw, path)
+
+
+class Job:
+    def __init__(
+        self,
+        train: str,
+        fitting: Fitting,
+        columns: Columns,
+        reading: Reading,
+        group: str | None = None,
+    ) -> None:
+        self._path, self._fitting, self._columns, self._group = train, fitting, columns, group
+        self._options, self._notes = _read_options(reading), list[str]()
+
+    @functools.cached_property
+    def _table(self) -> Table:
+        with progress(f"Reading {harmless(self._path)}"):
+            return read_table(self._path, self._options, self._notes)
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        model = self._loaded() if is_archive(self._path) else self._fitted()
+        self._notes += model.summary().splitlines()
+        return model
+
+    def _loaded(self) -> Any:
+        model = load(self._path)
+        if not isinstance(model, AutoKNNClassifier | AutoKNNRegressor):
+            raise ValueError(
+                f"{self._path} holds a {type(model).__name__}, which only Python can use"
+            )
+        given = (
+            dataclasses.asdict(self._fitting)
+            | dataclasses.asdict(self._columns)
+            | {"group": self._group}
+        )
+        if given["target"] == model._model.training.target_name:
+            del given["target"]
+        if fixed := next((name for name, value in given.items() if value), None):
+            option = f"-{fixed}" if len(fixed) == 1 else f"--{fixed.replace('_', '-')}"
+            raise ValueError(f"{self._path} is already fitted, so {option} needs the table instead")
+        return model
+
+    def _fitted(self) -> Any:
+        table, given = self._table, self._fitting
+        if given.target is None:
+            raise ValueError(
+                f"pass --target, the column to predict; {table.source} has {table.names[:20]}"
+            )
+        place, named = table.locate(given.target), _named(table, self._columns)
+        if self._group:
+            named["drop"].append(table.names[table.locate(self._group)])
+        classes = given.task == "classification" or (
+            given.task is None
+            and (table.names[place] in named["categorical"] or holds_classes(table, place))
+        )
+        if not classes and given.balanced:
+            raise ValueError(
+                "--balanced is for classes; add --task classification if that is meant"
+            )
+        own = {"class_weight": "balanced" if given.balanced else None, "any_k": given.any_k}
+        model = (AutoKNNClassifier if classes else AutoKNNRegressor)(
+            given.k,
+            weights=given.weights,
+            metric=given.metric,
+            p=given.p,
+            scaling=given.scale,
+            column_weights=given.column_weights,
+            scoring=given.score,
+            missing=list(self._options.missing),
+            progress=is_watched(),
+            **named,
+            **own if classes else {},
+        ).fit(table, table.names[place])
+        if (
+            classes
+            and given.task is None
+            and all(label.isdigit() for label in model.classes_)
+            and len(model.classes_) > 2
+        ):
+            self._notes.append(
+                "The target's whole numbers are taken for classes; --task regression averages them."
+            )
+        return model.set_params(progress=None)
+
+    def _read(self, path: str) -> Table:
+        return read_table(path, self._options, self._notes, self._model._model.training.header)
+
+    def _groups(self) -> np.ndarray | None:
+        if not self._group:
+            return None
+        table = self._table
+        rows = table.labels.searchsorted(self._model._model.training.labels)  # type: ignore[union-attr]
+        return read_column(table, table.locate(self._group), categorical=True).values[rows]
+
+    def fit(self, output: str) -> None:
+        self._model.save(output)
+        _tell([*self._notes, f"Saved {output}, which holds the training rows."])
+
+    def predict(self, new: str, output: str | None, *, raw: bool) -> None:
+        write, model, done = writer_for(output, raw=raw), self._model, 0
+
+        def parts(report: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
+            nonlocal done
+            for header, table in read_parts(
+                new, self._options, self._notes, model._model.training.header
+            ):
+                answers, shares = model._answered(table)
+                if shares is None:
+                    added = [rounded(answers, 15), pa.nulls(len(table), pa.float64())]
+                else:
+                    added = [
+                        pa.array(answers, None if len(table) else pa.string()),
+                        rounded(shares, 4),
+                    ]
+                yield batch_of([*header, "prediction", "confidence"], [*table.cells, *added])
+                report(f"Predicted {(done := done + len(table)):,} rows")
+
+        with progress("Predicting", shown=bool(output) or not sys.stdout.isatty()) as report:
+            write(parts(report))
+        _tell(self._notes)
+
+    def evaluate(
+        self, test: str | None, folds: int | None, plot: str | None, *, json: bool
+    ) -> None:
+        draw, model = _drawer(plot), self._model
+        with progress("Evaluating"):
+            result = model.evaluate(
+                self._read(test) if test else None, cv=folds, groups=self._groups()
+            )
+        draw(result.plot)
+        _tell(self._notes)
+        _print(json_format.dumps(result.to_dict()) if json else str(result))
+
+    def choose_k(self, most: int | None, output: str | None, plot: str | None) -> None:
+        write, draw, model = writer_for(output, raw=False), _drawer(plot), self._model
+        curve = model._model.curve_to(most) if most else model.curve_
+        draw(curve.plot)
+        _tell(self._notes + str(curve).splitlines()[:1] + curve.notes * bool(most))
+        errors = [rounded(part, 5) for part in (curve.errors, curve.standard_errors)]
+        write([batch_of(["k", "error", "standard_error"], [curve.ks, *errors])])
+
+    def typed_row(self, words: list[str]) -> Table:
+        training = self._model._model.training
+        known, values = Table(training.header, [], file=self._path), {}
+        for word in words:
+            name, equals, value = (
+                word.rpartition("=")
+                if known.matches(word.rpartition("=")[0])
+                else word.partition("=")
+            )
+            if not equals:
+                raise ValueError(f"give one table, or values as name=value, not {word!r}")
+            values[known.names[known.locate(name.strip())]] = pa.array([value])
+        if absent := [column.name for column in training.kept if column.name not in values]:
+            raise ValueError(
+                f"give a value for {absent[:10]}, or leave it empty as in '{absent[0]}='"
+            )
+        spelling = Spelling(self._options.missing, self._options.decimal, self._options.day_first)
+        cells = [values.get(name, pa.array([""])) for name in training.header]
+        return Table(training.header, cells, True, np.ones(1, int), "the command", spelling)
+
+    def file_row(self, path: str | None, row: int | None) -> Table:
+        if path is None and (row is None or is_archive(self._path)):
+            raise ValueError("say what to explain: a table and --row, or values as name=value")
+        table = self._table if path is None else self._read(path)
+        if not 1 <= (row or 1) <= len(table):
+            raise ValueError(f"{table.source} has no row {row or 1}; it has {len(table):,}")
+        if row is None and len(table) > 1:
+            self._notes.append(f"This is row 1 of {len(table):,}; --row picks another.")
+        return table.take(np.array([(row or 1) - 1]))
+
+    def explain(self, row: Table, plot: str | None, *, json: bool) -> None:
+        draw, why = _drawer(plot), self._model.explain(row)
+        draw(why.plot)
+        _tell(self._notes)
+        _print(why.to_json(ensure_ascii=False) if json else str(why))
+
+    def report(self, new: str | None, output: str, folds: int | None) -> None:
+        model = self._model
+        with progress("Writing the report"):
+            model.report(output, self._read(new) if new else None, cv=folds, groups=self._groups())
+        _tell([*self._notes, f"Wrote {output}."])
+
+
+def neighbors(
+    data: str,
+    queries: str | None,
+    k: int | None,
+    metric: dict[str, Any],
+    scale: str,
+    output: str | None,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    write, options, notes = writer_for(output, raw=False), _read_options(reading), list[str]()
+    with progress("Searching"):
+        rows, asked = (read_array(path) if path else None for path in (data, queries))
+        if rows is None or scale != "none" or columns != Columns() or (queries and asked is None):
+            table = read_table(data, options, notes)
+            p = metric["p"] or POWERS.get(metric["metric"], 2)
+            measured = Measured(table, scale, p, **_named(table, columns))
+            notes += [f"Left out {name!r} ({why})." for name, why in measured.left_out.items()]
+            rows = measured.points(table)
+            asked = (
+                measured.points(read_table(queries, options, notes, table.names))
+                if queries
+                else None
+            )
+        index = Index(rows, **metric, copy=False)
+        distances, indices = index.query(
+            asked, k or max(1, min(_USUAL_NEIGHBORS, len(index) - (asked is None)))
+        )
+    _tell(
+        [*notes, f"Searched {len(index):,} rows of {rows.shape[1]:,} columns. Rows count from 0."]
+    )
+    query, rank = np.indices(indices.shape).reshape(2, -1)
+    found = batch_of(
+        ["query", "rank", "neighbor", "distance"],
+        [query, rank + 1, indices.ravel(), distances.ravel()],
+    )
+    write(found.slice(start, 2**18) for start in range(0, max(1, len(found)), 2**18))

@@ -1,0 +1,114 @@
+"""The options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def _option(panel: str) -> Callable[..., Any]:
+    return lambda words, *names, **more: typer.Option(
+        *names, help=words, rich_help_panel=panel, show_default=False, **more
+    )
+
+
+_reading, _column = _option("Reading files"), _option("Columns")
+_choice = _option("The model (each is chosen for you unless given)")
+Scale = Literal["standard", "rank", "range", "none"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    missing: Annotated[
+        list[str] | None, _reading("A number or word that means no value. Repeat for more.")
+    ] = None
+    sheet: Annotated[str | None, _reading("A workbook's sheet, by name or number.")] = None
+    header: Annotated[
+        bool | None, _reading("Whether the first row names the columns.", "--header/--no-header")
+    ] = None
+    separator: Annotated[str | None, _reading("Between cells: a character, 'tab' or 'space'.")] = (
+        None
+    )
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _reading("Settles numbers like 1,234.")
+    ] = None
+    dates: Annotated[Literal["dmy", "mdy"] | None, _reading("Settles dates like 01/02/2024.")] = (
+        None
+    )
+    encoding: Annotated[str | None, _reading("Such as utf-8 or cp1252.")] = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    drop: Annotated[list[str] | None, _column("Leave out a column. Repeat it, or use commas.")] = (
+        None
+    )
+    keep: Annotated[list[str] | None, _column("Use a column that looks like an ID or text.")] = None
+    categorical: Annotated[list[str] | None, _column("Read a column as labels, not numbers.")] = (
+        None
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitting:
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--target", "-t", help="The column to predict: its name, its place from 1, or 'last'."
+        ),
+    ] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None, _choice("What the target is.")
+    ] = None
+    k: Annotated[int | None, _choice("How many neighbours vote.", "-k", min=1)] = None
+    metric: Annotated[
+        Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine"] | None,
+        _choice("The distance."),
+    ] = None
+    p: Annotated[float | None, _choice("Minkowski's power.", "-p")] = None
+    scale: Annotated[Scale | None, _choice("How numbers are scaled.")] = None
+    weights: Annotated[
+        Literal["uniform", "distance", "triangular", "epanechnikov", "gaussian"] | None,
+        _choice("How a vote falls off with distance."),
+    ] = None
+    column_weights: Annotated[
+        Literal["learn", "equal"] | None, _choice("Whether some columns count for more.")
+    ] = None
+    score: Annotated[
+        Literal["brier", "accuracy", "balanced_accuracy", "squared_error", "absolute_error"] | None,
+        _choice("What k is chosen by."),
+    ] = None
+    balanced: Annotated[bool, _choice("Give every class the same total vote.", "--balanced")] = (
+        False
+    )
+    any_k: Annotated[bool, _choice("Let the chosen k be 1 or even.", "--any-k")] = False
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of any argument that is one of the groups above, as options."""
+    parameters = inspect.signature(command).parameters.values()
+    groups = {
+        p.name: p.annotation for p in parameters if p.annotation in (Reading, Columns, Fitting)
+    }
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(
+                **{field.name: given.pop(field.name) for field in dataclasses.fields(group)}
+            )
+        command(**given)
+
+    flat = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for p in parameters
+        for each in (
+            inspect.signature(p.annotation).parameters.values() if p.name in groups else [p]
+        )
+    ]
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in flat}
+    return gathered

@@ -1,0 +1,51 @@
+"""The methods that follow from `predict`, for the drop-in and the automatic estimators alike."""
+
+import abc
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from nearkin.search.tensors import to_host
+
+
+class Classifying(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified rightly."""
+        from sklearn.metrics import accuracy_score
+
+        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+class Estimating(RegressorMixin):
+    @abc.abstractmethod
+    def _quantiles(self, X: Any, levels: np.ndarray) -> Any: ...
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the targets' variance that the predictions account for."""
+        from sklearn.metrics import r2_score
+
+        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
+        return r2_score(y, predicted, sample_weight=sample_weight)
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Any:
+        """Quantiles of each row's target, along a new last axis.
+
+        Except in `AutoKNNRegressor`, each is the least of the neighbours' targets that has the
+        given share of their weight at or under it.
+        """
+        levels = np.atleast_1d(np.asarray(quantiles, np.float64))
+        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}")
+        return self._quantiles(X, levels)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """The low and high ends of the middle `coverage` of each row's likely targets.
+
+        `AutoKNNRegressor` calibrates it. Elsewhere it describes the neighbours: the range of k of
+        them holds a new target only about (k - 1) / (k + 1) of the time.
+        """
+        if not 0 <= coverage <= 1:
+            raise ValueError(f"coverage must be from 0 to 1, not {coverage!r}")
+        return self.predict_quantiles(X, [(1 - coverage) / 2, (1 + coverage) / 2])

@@ -1,0 +1,149 @@
+"""The validation error of every k, from one search for each fold."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.folds import folds_of
+from nearkin.learn import weights as kernels
+from nearkin.learn.ballots import without_own
+from nearkin.learn.columns.targets import are_classes
+from nearkin.learn.labels import as_labels, encode
+from nearkin.learn.tuning import sweep
+from nearkin.learn.tuning.curve import Curve
+from nearkin.search import tensors, validation
+from nearkin.search.index import Index
+from nearkin.search.threads import slices
+
+_USUAL_KS = 50
+_SEARCHED_AT_ONCE = 2**22  # neighbours
+
+
+def choose_k(
+    X: Any,
+    y: Any,
+    ks: Iterable[int] | None = None,
+    cv: Any = "loo",
+    *,
+    groups: Any = None,
+    scoring: str | None = None,
+    weights: str = "uniform",
+    any_k: bool = False,
+    **search: Any,
+) -> Curve:
+    """The error of `KNeighborsClassifier` or `KNeighborsRegressor` for each k, on `X` as it is.
+
+    Parameters
+    ----------
+    X : array-like, tensor or sparse matrix of numbers
+    y : classes or amounts
+        Words, and up to 20 whole numbers that repeat, are classes; so are integers that number
+        more classes from 0 or 1. Give `scoring` to say otherwise.
+    ks : whole numbers, optional
+        By default 1 to 50, or as far as the rows allow.
+    cv : "loo", int or a scikit-learn splitter, default="loo"
+        A number of folds shuffles with a fixed seed, and stratifies classes.
+    groups : array-like, optional
+        Rows of one group are held out together.
+    scoring : {"accuracy", "balanced_accuracy", "brier", "squared_error", "absolute_error"}
+        By default the first for classes, and squared error for amounts.
+    weights : str, default="uniform"
+        As for `KNeighborsClassifier`.
+    any_k : bool, default=False
+        Let the best k for classes be 1 or even.
+    **search
+        `metric`, `p`, `metric_params`, `n_jobs` and `device`, as for `Index`.
+
+    Examples
+    --------
+    >>> choose_k([[0], [1], [10], [11]], ["a", "a", "b", "b"], ks=[1, 3]).errors
+    array([0., 1.])
+    """
+    if weights not in kernels.NAMES:
+        raise ValueError(f"weights must be one of {', '.join(kernels.NAMES)}, not {weights!r}")
+    home, rows = tensors.device_of(X), _as_rows(X)
+    targets, scoring = _as_targets(y, rows.shape[0], scoring)
+    classes, groups = 0 if targets.dtype.kind == "f" else targets.max() + 1, tensors.to_host(groups)
+    whole, everyone = Index(rows, **search, copy=False), np.arange(len(targets))
+    alone = groups is None and (
+        type(cv).__name__ == "LeaveOneOut" or (isinstance(cv, str) and cv == "loo")
+    )
+    folds, method = (
+        ([(everyone, everyone)], "leave-one-out") if alone else folds_of(cv, targets, groups)
+    )
+    tried = _as_ks(ks, min(len(train) for train, _ in folds) - alone)
+    averages, most = sweep.Averages(scoring, classes), int(tried[-1])
+    for train, test in folds:
+        columns = train if search.get("metric") == "precomputed" else slice(None)
+        index = whole if alone else Index(rows[train][:, columns], **search, copy=False)
+        width, known = min(most + (weights in kernels.KERNELS) + alone, len(train)), targets[train]
+        shares = sweep.query_weights(np.ones(len(test)), targets[test], scoring)
+        for wave in slices(len(test), _SEARCHED_AT_ONCE // width):
+            found = map(tensors.to_host, index.query(rows[test[wave]][:, columns], width))
+            distances, nearest = without_own(test[wave], *found) if alone else found
+            for some in slices(len(nearest), sweep.queries_at_once(most, classes)):
+                places = sweep.strict_places(
+                    distances[some], known[nearest[some]], targets[test[wave][some]], most, classes
+                )
+                averages.add(sweep.losses(places, tried, weights, scoring), shares[wave][some])
+    parts = (tensors.on_device(part, home) for part in (tried, *averages.result(len(targets))))
+    return Curve(*parts, scoring, method, any_k)  # type: ignore[call-arg]
+
+
+def _as_rows(X: Any) -> Any:
+    if tensors.is_off_host(X := tensors.stacked(X)):
+        return X
+    X = tensors.to_host(X)
+    rows = X.tocsr() if validation.is_sparse(X) else validation.as_table(X, "X")
+    validation.check_rows(rows)
+    return rows
+
+
+def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, str]:
+    labels, scores = (
+        np.asarray(as_labels(tensors.to_host(y))),
+        sweep.CLASS_SCORES + sweep.AMOUNT_SCORES,
+    )
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(
+            f"X has {count} rows, so y needs {count} targets, not shape {labels.shape}"
+        )
+    labels = labels.ravel()
+    if scoring is None:
+        numeric = labels.dtype.kind in "iuf" or all(
+            type(label) in (int, float) for label in labels[:99].tolist()
+        )
+        amounts = numeric and not (are_classes(labels.astype(float)) or _number_classes(labels))
+        scoring = "squared_error" if amounts else "accuracy"
+    if scoring not in scores:
+        raise ValueError(f"scoring must be one of {', '.join(scores)}, not {scoring!r}")
+    if scoring in sweep.CLASS_SCORES:
+        classes, codes = encode(labels)
+        if len(classes) < 2:
+            raise ValueError(f"y has one class, {classes.tolist()[0]!r}, so no k is better")
+        return codes, scoring
+    targets = np.empty((count, 1))
+    validation.copy_checked(validation.as_table(labels[:, None], "y"), targets, "y", 0)
+    return targets[:, 0], scoring
+
+
+def _number_classes(labels: np.ndarray) -> bool:
+    distinct = len(np.unique(labels))
+    dense = labels.dtype.kind in "iu" and labels.min() in (0, 1) and np.ptp(labels) == distinct - 1
+    return bool(dense and distinct <= len(labels) / 2)
+
+
+def _as_ks(ks: Iterable[int] | None, available: int) -> np.ndarray:
+    listed = list(
+        range(1, max(1, min(_USUAL_KS, available)) + 1) if ks is None else tensors.to_host(ks)
+    )
+    if not listed or not all(isinstance(k, numbers.Integral) and int(k) >= 1 for k in listed):
+        raise ValueError(f"ks must be whole numbers from 1, not {ks!r}")
+    if max(listed) > available:
+        raise ValueError(
+            f"ks reaches {max(listed)}, but a held-out row has only {available} rows to be "
+            "predicted from"
+        )
+    return np.unique(listed)

@@ -1,0 +1,214 @@
+"""Open a file of any supported kind, by what it holds, and give its table in parts."""
+
+import codecs
+import contextlib
+import dataclasses
+import gzip
+import io
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Collection, Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import chardet
+import numpy as np
+import pyarrow as pa
+
+from nearkin.files.delimited import read_delimited
+from nearkin.files.framing import Framing
+from nearkin.files.grids import check_size
+from nearkin.files.records import read_arff, read_json
+from nearkin.learn.columns.spelling import Spelling
+from nearkin.learn.columns.table import Table, as_table, joined
+from nearkin.storage.archive import is_archive
+
+_ROWS_AT_ONCE = 2**16
+_HEAD = 2**16
+_PROBE = 2**25  # bytes of a gzip from which its size is judged
+_BOMB = 100  # times its size; a table expands less
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    sheet: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+
+
+class Part(NamedTuple):
+    header: list[str]  # as typed
+    table: Table
+
+
+def read_table(
+    path: str, options: ReadOptions, notes: list[str], expected: Collection[str] = ()
+) -> Table:
+    """The whole table. Remarks for the user are added to `notes`."""
+    tables, size = [], 0
+    for _, table in read_parts(path, options, notes, expected, whole=True):
+        tables.append(table)
+        check_size(size := size + sum(cells.nbytes for cells in table.cells) // 2, table.source)
+    return joined(tables)
+
+
+def read_array(path: str) -> np.ndarray | None:
+    """A .npy file's rows, mapped into memory; None for a file of any other kind."""
+    if not path.lower().endswith(".npy"):
+        return None
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} is not an array of numbers that can be read ({error})") from None
+
+
+def read_parts(
+    path: str,
+    options: ReadOptions,
+    notes: list[str],
+    expected: Collection[str] = (),
+    *,
+    whole: bool = False,
+) -> Iterator[Part]:
+    """At least one part, each of bounded size. `expected` names help to find the header."""
+    name = "stdin" if path == "-" else path
+    spelling = Spelling(options.missing, options.decimal, options.day_first)
+    if is_archive(path):
+        raise ValueError(f"{name} is a saved model, where a table is needed")
+    try:
+        with _opened(path, name, whole) as stream:
+            for part in _parts(stream, name, options, notes, expected, spelling):
+                yield Part(
+                    part.header, dataclasses.replace(part.table, file=name, spelling=spelling, notes=notes)
+                )
+    except UnicodeError as error:
+        raise ValueError(f"{name} cannot be decoded ({error}); pass --encoding") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
+        raise ValueError(f"{name} is cut short or damaged ({error})") from None
+
+
+@contextlib.contextmanager
+def _opened(path: str, name: str, whole: bool) -> Iterator[BinaryIO]:
+    with contextlib.ExitStack() as stack:
+        stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if path == "-" or not stream.seekable():
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, spool)
+            stream = spool
+        size, packed = stream.seek(0, io.SEEK_END), _head(stream).startswith(b"\x1f\x8b")
+        ratio = 1.0
+        if packed:
+            raw, stream = stream, stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
+            ratio = len(stream.read(_PROBE)) / raw.tell()
+        if whole or ratio > _BOMB:
+            check_size(size * ratio, name)
+        yield stream
+
+
+def _head(stream: BinaryIO) -> bytes:
+    stream.seek(0)
+    head = stream.read(_HEAD)
+    stream.seek(0)
+    return head
+
+
+def _decoded(stream: BinaryIO, encoding: str | None) -> io.TextIOWrapper:
+    if encoding is None:
+        sample = _head(stream)
+        if b"\0" not in sample:  # the first bytes that tell encodings apart may lie anywhere
+            blocks = iter(lambda: stream.read(_HEAD) + stream.readline(_HEAD), b"")
+            sample = next((block for block in blocks if not block.isascii()), b"")
+        encoding = (chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"] if sample else None) or "utf-8"
+    try:
+        encoding = codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not an encoding, such as utf-8 or cp1252") from None
+    stream.seek(0)
+    return io.TextIOWrapper(stream, "utf-8-sig" if encoding in ("utf-8", "ascii") else encoding)
+
+
+def _parts(
+    stream: BinaryIO,
+    name: str,
+    options: ReadOptions,
+    notes: list[str],
+    expected: Collection[str],
+    spelling: Spelling,
+) -> Iterator[Part]:
+    head, header, nominal, usual_mark = _head(stream), None, set[int](), "."
+    if head.startswith((b"PAR1", b"\x93NUMPY")):
+        yield from _typed_parts(stream, name)
+        return
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from nearkin.files.workbooks import read_workbook
+
+        grids = read_workbook(stream, name, options.sheet, notes)
+    else:
+        text = _decoded(stream, options.encoding)
+        start = text.read(_HEAD)
+        text.seek(0)
+        if re.match(r'\s*(\[\s*)?\{\s*"', start):
+            header, grids = read_json(text, name)
+        elif re.match(r"(?i)(\s*%.*\n)*+\s*(%|@relation\s)", start) and (
+            start[0] != "%" or "@relation" in start.lower()
+        ):
+            header, nominal, grids = read_arff(text, name)
+        else:
+            separator, grids = read_delimited(text, name, options.separator)
+            usual_mark = cast(str, "." if separator == "," else None)
+    framing = Framing(
+        grids, name, notes, has_header=options.header, expected=expected, header=header
+    )
+    names = _names(framing.header, framing.width)
+    for number, grid in enumerate(framing.rows()):
+        if not number:
+            spelling.settle(grid.columns)
+            spelling.decimal = spelling.decimal or usual_mark
+        cells = [
+            c.dictionary_encode() if place in nominal else c for place, c in enumerate(grid.columns)
+        ]
+        yield Part(
+            framing.header or names, Table(names, cells, framing.header is not None, grid.lines)
+        )
+
+
+def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Part]:
+    if not _head(stream).startswith(b"PAR1"):
+        table = as_table(
+            np.atleast_2d(read_array(name) if name.lower().endswith(".npy") else np.load(stream))
+        )
+        names, rows = _names(None, len(table.names)), np.arange(1, len(table) + 1)
+        yield Part(names, Table(names, table.cells, False, rows))
+        return
+    from pyarrow import parquet
+
+    file, first = parquet.ParquetFile(stream), 1
+    names = _names(header := file.schema_arrow.names, len(header))
+    empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
+    for batch in file.iter_batches(_ROWS_AT_ONCE) if file.metadata.num_rows else empty:
+        yield Part(header, Table(names, batch.columns, True, np.arange(first, first + len(batch))))
+        first += len(batch)
+
+
+def _names(header: list[str] | None, width: int) -> list[str]:
+    if header is None:
+        return [f"column {place}" for place in range(1, width + 1)]
+    return distinct_names(
+        [" ".join(cell.split()) or f"unnamed {n}" for n, cell in enumerate(header, 1)]
+    )
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    seen: dict[str, None] = {}
+    for name in names:
+        number = 1
+        while (own := name if number == 1 else f"{name} ({number})") in seen:
+            number += 1
+        seen[own] = None
+    return list(seen)

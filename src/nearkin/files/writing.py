@@ -1,0 +1,180 @@
+"""Tables out, in parts, as CSV, TSV, Parquet, xlsx or JSON. Text stays text."""
+
+import contextlib
+import gzip
+import itertools
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.files.reading import distinct_names
+from nearkin.storage.atomic import replacing
+
+Parts = Iterator[pa.RecordBatch]
+_FORMULA = r"^\s*[-=+@]"
+_NUMBER = r"^\s*[-+][$€£]?\.?\d[\d.,']*( \d{3}[\d.,]*)*([eE][-+]?\d+)? ?[%€]?\s*$"
+_CANONICAL = r"^(-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?)?$"  # a number that is written back as typed
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
+
+
+def batch_of(header: list[str], columns: list[Any]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(
+        [pa.array(c) if isinstance(c, np.ndarray) else c for c in columns], header
+    )
+
+
+def rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    """To so many significant digits, so that 0.1 + 0.2 is written 0.3."""
+    with np.errstate(all="ignore"):
+        places = digits - 1 - np.floor(np.log10(abs(values)))
+        return np.where(
+            (places >= 0) & (places <= 22), np.rint(values * 10**places) / 10**places, values
+        )
+
+
+def _texts(column: Any) -> Any:
+    try:
+        return column.cast(pa.string()).fill_null("")
+    except pa.ArrowException:
+        return pa.array(
+            ["" if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
+        )
+
+
+def _escaped(column: Any, separator: str, raw: bool) -> Any:
+    texts = _texts(column)
+    characters = bytes(texts.buffers()[2] or b"")
+    if not characters.translate(None, b"0123456789.-") and not (
+        b"-" in characters and _may_not_be_numbers(texts)
+    ):
+        return texts
+    if not raw and any(mark in characters for mark in b"-=+@"):
+        risky = pc.and_not(*(pc.match_substring_regex(texts, each) for each in (_FORMULA, _NUMBER)))
+        texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+    if any(mark in characters for mark in f'"\r\n{separator}'.encode()):
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+        texts = pc.if_else(pc.match_substring_regex(texts, f'["\r\n{separator}]'), quoted, texts)
+    return texts
+
+
+def _may_not_be_numbers(texts: Any) -> bool:
+    try:
+        texts.filter(pc.starts_with(texts, "-")).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
+def _write_delimited(parts: Parts, stream: BinaryIO, separator: str, raw: bool) -> None:
+    for number, part in enumerate(parts):
+        columns = [_escaped(column, separator, raw) for column in part.columns]
+        if not number:
+            names = _escaped(pa.array(part.schema.names), separator, raw).to_pylist()
+            stream.write(f"{separator.join(names)}\n".encode())
+        if len(part):
+            lines = pc.binary_join_element_wise(*columns, separator)
+            stream.write(
+                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[
+                    0
+                ].as_buffer()
+            )
+            stream.write(b"\n")
+
+
+def _write_parquet(parts: Parts, stream: BinaryIO) -> None:
+    from pyarrow import parquet
+
+    named = (part.rename_columns(distinct_names(part.schema.names)) for part in parts)
+    first = next(named)
+    with parquet.ParquetWriter(stream, first.schema) as writer:
+        for part in itertools.chain([first], named):
+            writer.write_batch(part)
+
+
+def _values(column: Any) -> list[Any]:
+    """Numbers, truth values, text or None. Text becomes numbers if nothing is lost by it."""
+    if (
+        pa.types.is_integer(column.type)
+        or pa.types.is_floating(column.type)
+        or pa.types.is_boolean(column.type)
+    ):
+        return [v if v is None or math.isfinite(v) else None for v in column.to_pylist()]
+    texts = _texts(column)
+    numeric = pc.and_(
+        pc.match_substring_regex(texts, _CANONICAL), pc.less(pc.binary_length(texts), 17)
+    )
+    gaps = pc.is_in(texts, pa.array(["NA", "?"]))
+    if pc.all(pc.or_(numeric, gaps)).as_py():
+        return [t if t in ("NA", "?") else json.loads(t) if t else None for t in texts.to_pylist()]
+    return [text or None for text in texts.to_pylist()]
+
+
+def _write_json(parts: Parts, stream: BinaryIO, *, lines: bool) -> None:
+    before = "" if lines else "[\n"
+    for part in parts:
+        names = distinct_names(part.schema.names)
+        for row in zip(*map(_values, part.columns), strict=True):
+            text = json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False)
+            stream.write(f"{before}{text}{chr(10) * lines}".encode())
+            before = "" if lines else ",\n"
+    stream.write(b"" if lines else b"[]\n" if before == "[\n" else b"\n]\n")
+
+
+def _write_workbook(parts: Parts, stream: BinaryIO) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+        sheet, line = book.add_worksheet(), 0
+        sheet.freeze_panes(1, 0)
+        for part in parts:
+            if max(line, 1) + len(part) > _SHEET_ROWS or part.num_columns > _SHEET_COLUMNS:
+                raise ValueError(
+                    f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; write "
+                    ".csv or .parquet instead"
+                )
+            rows = zip(*map(_values, part.columns), strict=True)
+            for row in itertools.chain([] if line else [part.schema.names], rows):
+                for place, cell in enumerate(row):
+                    if isinstance(cell, str) and len(cell) > _CELL_CHARACTERS:
+                        raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")
+                    if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 10**15):
+                        sheet.write_string(line, place, str(cell))
+                    elif cell is not None:
+                        sheet.write(line, place, cell)
+                line += 1
+
+
+def writer_for(path: str | None, *, raw: bool) -> Callable[[Iterable[pa.RecordBatch]], None]:
+    """Refuses an unknown extension at once. None and "-" are CSV on stdout."""
+    writers: dict[str, Callable[[Parts, BinaryIO], None]] = {
+        ".csv": lambda parts, stream: _write_delimited(parts, stream, ",", raw),
+        ".tsv": lambda parts, stream: _write_delimited(parts, stream, "\t", raw),
+        ".parquet": _write_parquet,
+        ".xlsx": _write_workbook,
+        ".json": lambda parts, stream: _write_json(parts, stream, lines=False),
+        ".jsonl": lambda parts, stream: _write_json(parts, stream, lines=True),
+    }
+    name = ".csv" if path is None or path == "-" or path.startswith("/dev/") else path.lower()
+    packed, kind = name.endswith(".gz"), "." + name.removesuffix(".gz").rpartition(".")[2]
+    if kind not in writers:
+        raise ValueError(f"cannot tell how to write {path}; end it in one of {', '.join(writers)}")
+
+    def write(parts: Iterable[pa.RecordBatch]) -> None:
+        with contextlib.ExitStack() as stack:
+            stream: Any = (
+                sys.stdout.buffer
+                if path in (None, "-")
+                else stack.enter_context(replacing(str(path)))
+            )
+            if packed:
+                stream = stack.enter_context(gzip.GzipFile("", "wb", 4, stream))
+            writers[kind](iter(parts), stream)
+            stream.flush()
+
+    return write

@@ -1,0 +1,143 @@
+"""A tuned model of a table: what it learnt, and its answers."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin.learn import vote
+from nearkin.learn.ballots import Ballots
+from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.table import Table
+from nearkin.learn.intervals import Calibration
+from nearkin.learn.pool import Pool
+from nearkin.learn.training import Training, read_matching
+from nearkin.learn.tuning.choices import QUERIES, ROWS, Choices, Tuned, choose
+from nearkin.learn.tuning.curve import Curve
+from nearkin.learn.tuning.held_out import held_out_errors
+from nearkin.learn.tuning.records import Records, canonical, originals_of
+from nearkin.learn.tuning.relevance import leaks
+from nearkin.search.threads import slices
+
+_VOTERS_AT_ONCE = 2**19
+
+
+@dataclasses.dataclass(frozen=True)
+class TableModel:
+    training: Training
+    tuned: Tuned
+    names: list[str]  # of the columns, in the layout's order
+    order: np.ndarray  # the training row at each of the pool's places
+    row_weights: np.ndarray  # by training row, as is the next
+    originals: np.ndarray  # the row of which each is a mere repeat, or itself
+    leaks: dict[str, str]
+    search: dict[str, Any]
+
+    @functools.cached_property
+    def columns(self) -> list[Column]:
+        by_name = {column.name: column for column in self.training.columns}
+        return [by_name[name] for name in self.names]
+
+    @functools.cached_property
+    def _records(self) -> Records:
+        order, columns = self.order, [column.take(self.order) for column in self.columns]
+        originals = order.argsort()[self.originals[order]]
+        return Records(columns, self.training.targets[order], self.row_weights[order], originals)
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        values = [column.values[self.order] for column in self.columns]
+        targets, weights = self.training.targets[self.order], self.row_weights[self.order]
+        return Pool(self.tuned.layout, values, targets, weights, **self.search)
+
+    @functools.cached_property
+    def _calibration(self) -> Calibration:
+        return Calibration(self.pool, self._records, self.tuned.k, self.tuned.kernel)
+
+    def curve_to(self, most: int) -> Curve:
+        """The tuning curve again, for every k up to `most`."""
+        records, curve = self._records, self.tuned.curve
+        if most >= len(self.order):
+            raise ValueError(
+                f"k cannot reach {most}, since each row has {len(self.order) - 1} others"
+            )
+        ks, kernels = np.arange(1, most + 1), [self.tuned.kernel]
+        ((errors, spreads),) = held_out_errors(
+            self.pool, records, records.sample(QUERIES), ks, kernels, curve.scoring
+        )
+        return dataclasses.replace(curve, ks=ks, errors=errors, standard_errors=spreads)
+
+    def points(self, table: Table) -> np.ndarray:
+        return self.tuned.layout.points(read_matching(self.training.aligned(table), self.columns))
+
+    def _answers(
+        self,
+        points: np.ndarray,
+        summary: Callable[[Ballots, np.ndarray], np.ndarray],
+        k: int | None = None,
+    ) -> np.ndarray:
+        k, pool = k or self.tuned.k, self.pool
+        answers = [
+            summary(
+                pool.weighed(pool.near(points[some], k, self.tuned.kernel), pool.totals),
+                pool.totals.targets,
+            )
+            for some in slices(len(points), _VOTERS_AT_ONCE // k) or [slice(0)]
+        ]
+        return np.concatenate(answers)
+
+    def winners(self, points: np.ndarray, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's class, and that class's share of the vote."""
+        count = len(self._classes)
+
+        def summary(ballots: Ballots, labels: np.ndarray) -> np.ndarray:
+            best = vote.winners(ballots._replace(of_query=slice(None)), labels, count, fair=True)
+            return np.column_stack([best[ballots.of_query], vote.share_of(ballots, labels, best)])
+
+        best, shares = self._answers(points, summary, k).T
+        return best.astype(np.int64), shares
+
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        return self._answers(points, functools.partial(vote.shares, classes=len(self._classes)))
+
+    def means(self, points: np.ndarray, k: int | None = None) -> np.ndarray:
+        return self._answers(points, vote.means, k)
+
+    def quantiles(self, points: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return self._answers(
+            points, lambda ballots, _: self._calibration.quantiles(ballots, levels)
+        )
+
+    @property
+    def _classes(self) -> np.ndarray:
+        assert self.training.classes is not None
+        return self.training.classes
+
+
+def fit_table(
+    training: Training,
+    row_weights: np.ndarray,
+    fixed: Choices,
+    score: str,
+    report: Callable[[str], None],
+    *,
+    any_k: bool,
+    **search: Any,
+) -> TableModel:
+    """Fixed column weights go with the training's kept columns."""
+    report("Putting the rows in order")
+    kept = training.kept
+    records, order = canonical(kept, training.targets, row_weights)
+    names = [column.name for column in records.columns]
+    if fixed.column_weights is not None:
+        weights = dict(zip((column.name for column in kept), fixed.column_weights, strict=True))
+        fixed = fixed._replace(column_weights=np.array([weights[name] for name in names]))
+    tuned, pool = choose(records, fixed, score, report, any_k=any_k, **search)
+    found = leaks(records.take(records.sample(ROWS)))
+    originals = originals_of(records, order)
+    found = {column.name: found[column.name] for column in kept if column.name in found}
+    model = TableModel(training, tuned, names, order, row_weights, originals, found, search)
+    vars(model)["pool"] = pool.relabelled(training.targets[order])
+    return model

@@ -1,0 +1,278 @@
+"""Read a column as numbers, dates, times or categories."""
+
+import contextlib
+import dataclasses
+import functools
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.learn.columns import spelling
+from nearkin.learn.columns.spelling import DAY, GAPS, NUMBER_GAPS, Ambiguous, floats
+from nearkin.learn.columns.table import Table, loose_name
+
+GAP, UNSEEN = -1, -2  # among a category's codes
+_SERIAL_1970 = 25_569
+_SLIP = 8  # times rarer than the usual spelling
+_MOST_PROOFREAD = 2000  # levels
+_TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
+_REMEDIES = {
+    "decimal": ("--decimal point or --decimal comma", "convert the column to numbers"),
+    "dates": ("--dates dmy or --dates mdy", "convert the column to dates"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str  # "number", "date" (in days since 1970), "time" (in days) or "category"
+    values: np.ndarray  # float64 with NaN for a gap, or places in `levels`
+    levels: list[str] = dataclasses.field(default_factory=list)
+    unit: str = ""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return Column(self.name, self.kind, self.values[rows], self.levels, self.unit)
+
+    @property
+    def gaps(self) -> np.ndarray:
+        return self.values == GAP if self.kind == "category" else np.isnan(self.values)
+
+    def tidied(self) -> "Column":
+        """With only the levels that occur, commonest first, whatever the order of the rows."""
+        if self.kind != "category":
+            return self
+        counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:].tolist()
+        order = sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], self.levels[i]))
+        codes = np.full(len(self.levels) + 1, GAP, np.int32)
+        codes[order] = np.arange(len(order))
+        return Column(self.name, self.kind, codes[self.values], [self.levels[i] for i in order])
+
+    def shown(self, rows: Any) -> list[Any]:
+        """Some cells as plain Python values, with None for a gap."""
+        values = self.values[rows].tolist()
+        if self.kind == "category":
+            return [self.levels[code] if code >= 0 else None for code in values]
+        if self.kind == "number":
+            return [value if value == value else None for value in values]
+        stamps = (str(np.datetime64(round(v * DAY), "s")) if v == v else "" for v in values)
+        if self.kind == "time":
+            return [stamp[11:] or None for stamp in stamps]
+        return [stamp.removesuffix("T00:00:00").replace("T", " ") or None for stamp in stamps]
+
+    @functools.cached_property
+    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
+        loose: dict[str, int] = {}
+        for code, level in enumerate(self.levels):
+            loose[_loose_level(level)] = UNSEEN if _loose_level(level) in loose else code
+        return {level: code for code, level in enumerate(self.levels)}, loose
+
+    def code_of(self, text: str, markers: tuple[str, ...]) -> int:
+        """The same level or, failing that, the one level that is only spelt differently."""
+        exact, loose = self._codes
+        if text in exact:
+            return exact[text]
+        return GAP if text.lower() in markers else loose.get(_loose_level(text), UNSEEN)
+
+
+def _loose_level(level: str) -> str:
+    try:
+        return repr(float(level))
+    except ValueError:
+        return _TRUTHS.get(loose_name(level), loose_name(level).rstrip("."))
+
+
+def read_column(table: Table, place: int, *, categorical: bool = False) -> Column:
+    """Decide what a column holds."""
+    name, cells = table.names[place], table.cells[place]
+    if isinstance(cells, Column):
+        return dataclasses.replace(cells, name=name)
+    if not categorical and (typed := _typed(table, place)):
+        return typed
+    texts, codes = _distinct(cells)
+    worded = isinstance(cells, np.ndarray) or pa.types.is_dictionary(cells.type)
+    if not (categorical or worded) and (spelt := _spelt(table, place, texts, codes)):
+        return spelt
+    levels = texts.to_pylist()
+    if table.file and len(levels) <= _MOST_PROOFREAD:
+        codes = _meant(table, name, levels, np.bincount(codes, minlength=len(levels)))[codes]
+    gaps = spelling.is_gap(texts, (*_word_gaps(levels), *table.spelling.missing))
+    return Column(name, "category", np.where(gaps[codes], GAP, codes).astype(np.int32), levels)
+
+
+def _meant(table: Table, name: str, levels: list[str], counts: np.ndarray) -> np.ndarray:
+    """The level that each stands for. A rare spelling of a common level is a slip."""
+    meant, commonest = np.arange(len(levels)), dict[str, int]()
+    for code in sorted(range(len(levels)), key=lambda code: (-counts[code], levels[code])):
+        usual = commonest.setdefault(loose_name(levels[code]).rstrip("."), code)
+        same = len({unicodedata.normalize("NFC", levels[each]) for each in (code, usual)}) == 1
+        if usual != code and (same or _SLIP * counts[code] <= counts[usual]):
+            meant[code] = usual
+            table.remark(f"Read {levels[code]!r} as {levels[usual]!r} in column {name!r}.")
+    return meant
+
+
+def _word_gaps(levels: list[str]) -> tuple[str, ...]:
+    """Among codes such as those of countries or elements, NA is one of them."""
+    others = [level for level in levels[:1000] if level.lower() not in GAPS]
+    codes = all(len(level) <= 2 or (len(level) <= 5 and level.isupper()) for level in others)
+    coded = codes and (not others or any(len(level) == 2 and level.isalpha() for level in others))
+    answers = {level.lower() for level in others} <= set(_TRUTHS) and others
+    return tuple(gap for gap in GAPS if gap != "na" or not coded or answers)
+
+
+def read_like(table: Table, place: int, known: Column) -> np.ndarray:
+    """A column's values, when it is known what it should hold."""
+    cells = table.cells[place]
+    if isinstance(cells, Column) and cells.kind == "category":
+        cells = pa.array([*cells.levels, ""]).take(cells.values % (len(cells.levels) + 1))
+    elif isinstance(cells, Column):
+        return cells.values
+    if known.kind == "category":
+        texts, codes = _distinct(cells)
+        markers = (*GAPS, *(marker.lower() for marker in table.spelling.missing))
+        found = np.array([known.code_of(text, markers) for text in texts.to_pylist()], int)
+        if (found == UNSEEN).any():
+            table.remark(f"Column {known.name!r} of {table.source} has labels that are new to the model.")
+        return found[codes]
+    typed = _typed(table, place, truths=True)
+    if typed and (typed.kind == known.kind or typed.gaps.all()):
+        return typed.values
+    if table.file and typed and (known.kind, typed.kind) == ("date", "number") and _are_serials(typed):
+        return typed.values - _SERIAL_1970
+    texts, codes = _distinct(cells)
+    gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
+    with _naming_doubts(table, place, texts, codes):
+        values = _parsed(texts, known.kind, table, known.unit).values
+        if table.file and known.kind == "number" and np.isnan(values).all() and _are_serials(known):
+            values = spelling.dates_in(texts, table.spelling) + _SERIAL_1970
+    if len(strays := np.flatnonzero((~gaps & ~np.isfinite(values))[codes])):
+        _refuse(table, place, int(strays[0]), texts[codes[strays[0]]].as_py(), known.kind)
+    return _without_markers(np.where(gaps, np.nan, values), table)[codes]
+
+
+def _are_serials(column: Column) -> bool:
+    """Whether these may be a spreadsheet's numbers for the days from 1927 to 2091."""
+    return bool(len(column) and ((abs(column.values - 40_000) < 30_000) | column.gaps).all())
+
+
+def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
+    """The column, if its type says what it holds, or if it is the plain text of numbers."""
+    cells, kind, types = table.cells[place], "number", pa.types
+    values: np.ndarray | None
+    if isinstance(cells, np.ndarray):
+        values = cells.astype(np.float64)
+    elif types.is_timestamp(cells.type) or types.is_date(cells.type):
+        kind, values = "date", spelling.days_of(cells)
+    elif types.is_time(cells.type):
+        kind, values = "time", floats(cells.cast(pa.time64("ns")).cast(pa.int64())) / 1e9 / DAY
+    elif types.is_duration(cells.type):
+        values = floats(cells.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
+    elif _is_text(cells):
+        values = spelling.plain_numbers(cells, table.spelling)
+        if values is None:
+            texts = spelling.trimmed(cells)
+            gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
+            filled = pc.if_else(gaps, None, texts)
+            values = None if gaps.all() else spelling.plain_numbers(filled, table.spelling)
+    else:
+        checks = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)
+        numeric = any(check(cells.type) for check in checks)
+        wanted = numeric or (truths and types.is_boolean(cells.type))
+        values = floats(cells.cast(pa.float64(), safe=False)) if wanted else None
+    if values is None:
+        return None
+    if np.isinf(values := _without_markers(values, table)).any():
+        row = int(np.isinf(values).argmax())
+        _refuse(table, place, row, str(values[row]), kind)
+    return Column(table.names[place], kind, values)
+
+
+def _is_text(cells: Any) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def _without_markers(values: np.ndarray, table: Table) -> np.ndarray:
+    for marker in table.spelling.missing:
+        with contextlib.suppress(ValueError):
+            values[values == float(marker.replace(",", "."))] = np.nan
+    return values
+
+
+def _distinct(cells: Any) -> tuple[Any, np.ndarray]:
+    """The different texts, trimmed, and each cell's place among them."""
+    cells = pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
+    try:
+        texts = cells.cast(pa.large_string())
+    except pa.ArrowException:  # lists, records and bytes
+        texts = pa.array([c if c is None else str(c) for c in cells.to_pylist()], pa.large_string())
+    coded = spelling.trimmed(texts.fill_null("")).dictionary_encode()
+    return coded.dictionary, coded.indices.to_numpy()
+
+
+def _parsed(texts: Any, kind: str, table: Table, unit: str | None) -> spelling.Numbers:
+    if kind == "number":
+        return spelling.numbers_in(texts, table.spelling, unit)
+    return spelling.Numbers(
+        spelling.dates_in(texts, table.spelling) if kind == "date" else spelling.times_in(texts)
+    )
+
+
+def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | None:
+    """The column as numbers, dates or times, unless it has enough words to be a category."""
+    if not spelling.flags(pc.match_substring_regex(texts, r"\d")).any():
+        return None
+    gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
+    counts = np.bincount(codes, minlength=len(texts))
+    for kind in ("number", "date", "time"):
+        with _naming_doubts(table, place, texts, codes):
+            values, unit = _parsed(texts, kind, table, None)
+        read, words = np.isfinite(values) & ~gaps, ~np.isfinite(values) & ~gaps
+        if read.any() and not words.any():
+            values = _without_markers(np.where(gaps, np.nan, values), table)
+            return Column(table.names[place], kind, values[codes], unit=unit)
+        few = counts[words].sum() <= max(1, counts[read].sum() / 50) < counts[read].sum()
+        if few or (words.sum() <= 5 and read.sum() >= 12 * words.sum() > 0):
+            row = int(words[codes].argmax())
+            _refuse(table, place, row, texts[codes[row]].as_py(), kind, may_be_category=True)
+    return None
+
+
+@contextlib.contextmanager
+def _naming_doubts(table: Table, place: int, texts: Any, codes: np.ndarray) -> Iterator[None]:
+    try:
+        yield
+    except Ambiguous as doubt:
+        option, step = _REMEDIES[doubt.remedy]
+        raise ValueError(
+            f"{table.place(int((codes == doubt.cell).argmax()))}: column {table.names[place]!r} "
+            f"has {texts[doubt.cell].as_py()!r}, which can be read in two ways; "
+            + (f"pass {option}" if table.file else step)
+        ) from None
+
+
+def _refuse(
+    table: Table, place: int, row: int, text: str, kind: str, *, may_be_category: bool = False
+) -> NoReturn:
+    name = table.names[place]
+    remedy = f"correct it, or pass {table.option('missing', text[:40])} if it means no value"
+    if may_be_category:
+        remedy += f", or {table.option('categorical', name)} if these are labels"
+    raise ValueError(
+        f"{table.place(row)}: column {name!r} holds {kind}s, but has {text[:40]!r}; {remedy}"
+    )
+
+
+def cell_text(table: Table, place: int) -> Any:
+    """A column's first cell, for show."""
+    cells = table.cells[place]
+    if isinstance(cells, Column):
+        return cells.shown(slice(1))[0]
+    texts, codes = _distinct(cells[:1])
+    return texts[codes[0]].as_py() or None

@@ -1,0 +1,213 @@
+"""Numbers, dates and gaps, as people write them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+GAPS = ("", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n", "nat")
+# Among words, these may be meant.
+NUMBER_GAPS = (*GAPS, "none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!")
+
+_MONEY = "[$€£¥₹]|[A-Z]{3} "
+_DRESSED = (
+    rf"^'?(?P<before>\(?[-+]? ?(?:{_MONEY})? ?[-(]?)(?P<digits>[\d.,](?:[\d.,' ]*[\d.])?)"
+    r"(?P<power>(?:[eE][-+]?\d+)?) ?(?P<unit>(?:[^\d\s()+.,:/-][^\d()-]{0,7})?)(?P<after>[)-]?)$"
+)
+_DIGITS = {
+    ".": r"^((\d+|[1-9]\d{0,2}([,' ]\d{2,3})*[,' ]\d{3})(\.\d*)?|\.\d+)$",
+    ",": r"^((\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?|,\d+)$",
+}
+_SURE_POINT = r"\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\."  # which cannot be one that groups thousands
+_FREE_UNITS = ("", "%", "$", "€", "£", "¥", "₹")  # that say nothing against a bare number
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_NAMED_DAYS = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y", "%a %b %d %Y")
+_NUMBERED_DAYS = {True: ("%d %m %y", "%d %m %Y"), False: ("%m %d %y", "%m %d %Y")}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = rf"(?i)^(\d{{1,4}}[-/.] ?\d{{1,2}}[-/.] ?\d{{1,4}}|.*\b{_MONTH}\b.*\d\d)"
+_TIME_LIKE = r"(?i)^\d{1,2}(:\d\d(:\d\d)?( ?[ap]m)?|\.\d\d\.\d\d)$"
+DAY = 86_400  # seconds
+
+
+class Ambiguous(ValueError):
+    """A cell that can be read in two ways, with the option that says which."""
+
+    def __init__(self, cell: int, remedy: str) -> None:
+        self.cell, self.remedy = cell, remedy
+
+
+@dataclasses.dataclass
+class Spelling:
+    """A table's conventions: as given, or as its cells have shown them so far."""
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def settle(self, columns: list[Any]) -> None:
+        """Let columns that can be read in only one way decide for those that cannot."""
+        marks, orders = set(), set()
+        for column in columns:
+            texts = pc.unique(trimmed(column[:2000]).drop_null())
+            if plain_numbers(texts, Spelling()) is not None:
+                marks.update("." * bool(flags(pc.match_substring_regex(texts, _SURE_POINT)).any()))
+                continue
+            point, comma = (np.isfinite(_dressed_numbers(texts, mark)[0]).sum() for mark in ".,")
+            if 2 * max(point, comma) > len(texts) and point != comma:
+                marks.add("." if point > comma else ",")
+            days, months = (np.isfinite(_days(texts, first)).sum() for first in (True, False))
+            if days != months:
+                orders.add(bool(days > months))
+        if self.decimal is None and len(marks) == 1:
+            self.decimal = marks.pop()
+        if self.day_first is None and len(orders) == 1:
+            self.day_first = orders.pop()
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray  # NaN where the text is no number
+    unit: str = ""
+
+
+def floats(cells: Any) -> np.ndarray:
+    return np.array(cells.to_numpy(zero_copy_only=False), np.float64)
+
+
+def flags(cells: Any) -> np.ndarray:
+    return cells.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def trimmed(texts: Any) -> Any:
+    return pc.utf8_trim(texts, " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\ufeff\u202f\u3000")
+
+
+def is_gap(texts: Any, markers: tuple[str, ...]) -> np.ndarray:
+    known = pa.array([marker.strip().lower() for marker in markers], texts.type)
+    return flags(pc.is_in(pc.utf8_lower(texts.fill_null("")), known))
+
+
+def is_quantity(texts: Any) -> np.ndarray:
+    """Whether each looks like a number, a date or a time."""
+    texts = _plain_marks(texts)
+    return np.any(
+        [
+            flags(pc.match_substring_regex(texts, each))
+            for each in (_DRESSED, _DATE_LIKE, _TIME_LIKE)
+        ],
+        axis=0,
+    ) & flags(pc.match_substring_regex(texts, r"\d"))
+
+
+def _plain_marks(texts: Any) -> Any:
+    if flags(pc.match_substring_regex(texts, "[\uff10-\uff19]")).any():  # full-width digits
+        texts = pc.utf8_normalize(texts, "NFKC")
+    for odd, plain in [("[\u2212\u2013]", "-"), ("[\u00a0\u202f\u2009]", " "), ("\u2019", "'")]:
+        texts = pc.replace_substring_regex(texts, odd, plain)
+    return texts
+
+
+def plain_numbers(texts: Any, spelling: Spelling) -> np.ndarray | None:
+    """The quick way, for a column with nothing in it but numbers as programs write them."""
+    if spelling.decimal == ",":
+        return None
+    try:
+        pc.cast(texts[:8], pa.float64())  # a cast that fails is slow, so fail early
+        return floats(pc.cast(texts, pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def numbers_in(texts: Any, spelling: Spelling, unit: str | None = None) -> Numbers:
+    """With any decimal mark, grouping, sign or currency, and one unit: `unit`, or the commonest."""
+    (point, units), (comma, _) = (_dressed_numbers(texts, mark) for mark in ".,")
+    by_point, by_comma = np.isfinite(point), np.isfinite(comma)
+    lead = by_point.sum() - by_comma.sum()
+    doubtful = by_point & by_comma & (point != comma)
+    if not lead and spelling.decimal is None and doubtful.any():
+        if len(commas := np.flatnonzero(doubtful & flags(pc.match_substring(texts, ",")))):
+            raise Ambiguous(int(commas[0]), "decimal")
+    values = comma if lead < 0 or (not lead and spelling.decimal == ",") else point
+    if unit is None:
+        names, counts = np.unique(units[np.isfinite(values)].astype(str), return_counts=True)
+        unit = str(names[counts.argmax()]) if len(names) else ""
+    values[~np.isin(units, [unit, *_FREE_UNITS])] = np.nan
+    return Numbers(values, unit)
+
+
+def _dressed_numbers(texts: Any, mark: str) -> tuple[np.ndarray, np.ndarray]:
+    before, digits, power, unit, after = pc.extract_regex(_plain_marks(texts), _DRESSED).flatten()
+    digits = pc.if_else(pc.match_substring_regex(digits, _DIGITS[mark]), digits, None)
+    digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{mark}]", ""), ",", ".")
+    units = trimmed(unit.fill_null("")).to_numpy(zero_copy_only=False)
+    power = pc.if_else(pa.array(units == "%"), pa.scalar("e-2", power.type), power)
+    joined = pc.binary_join_element_wise(digits, power, pa.scalar("", digits.type))
+    values = floats(pc.cast(joined, pa.float64()))
+    bracket, closed = flags(pc.match_substring(before, "(")), flags(pc.equal(after, ")"))
+    values[bracket != closed] = np.nan
+    minus = flags(pc.match_substring(before, "-")) | flags(pc.equal(after, "-"))
+    return np.where(bracket | minus, -values, values), units
+
+
+def dates_in(texts: Any, spelling: Spelling) -> np.ndarray:
+    """Days since 1970, or NaN where the text is no date."""
+    by_day, by_month = _days(texts, True), _days(texts, False)
+    lead = np.isfinite(by_day).sum() - np.isfinite(by_month).sum()
+    if lead:
+        spelling.day_first = bool(lead > 0)
+    doubtful = np.flatnonzero(abs(by_day - by_month) > 0)
+    if spelling.day_first is None and len(doubtful):
+        if "." not in texts[doubtful[0]].as_py()[:3]:  # with dots, the day always comes first
+            raise Ambiguous(int(doubtful[0]), "dates")
+        return by_day
+    return by_day if spelling.day_first else by_month
+
+
+def days_of(cells: Any) -> np.ndarray:
+    """From Arrow's dates or timestamps. One with a time zone counts in UTC."""
+    stamps = cells if pa.types.is_timestamp(cells.type) else pc.cast(cells, pa.timestamp("ms"))
+    ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[stamps.type.unit]
+    return floats(pc.cast(stamps, pa.int64())) / ticks / DAY
+
+
+def _days(texts: Any, day_first: bool) -> np.ndarray:
+    days = np.full(len(texts), np.nan)
+    likely = np.flatnonzero(flags(pc.match_substring_regex(texts, _DATE_LIKE)))
+    if not len(likely):
+        return days
+    texts = texts.take(likely)
+    for zone in (None, "UTC"):
+        try:
+            days[likely] = days_of(pc.cast(texts, pa.timestamp("us", zone)))
+            return days
+        except pa.ArrowInvalid:
+            pass
+    year_first = flags(pc.match_substring_regex(texts, r"^\d{4}"))
+    for odd, plain in [
+        (r"(:\d\d)(\.\d+)?Z?$", r"\1"),
+        (r"(\d)(T|st|nd|rd|th)", r"\1 "),
+        (r"[-/.,\s]+", " "),
+    ]:
+        texts = pc.replace_substring_regex(texts, odd, plain)
+    days[likely[year_first]] = _by_formats(texts.filter(year_first), _NAMED_DAYS[:1])
+    others = (*_NAMED_DAYS[1:], *_NUMBERED_DAYS[day_first])
+    days[likely[~year_first]] = _by_formats(texts.filter(~year_first), others)
+    return days
+
+
+def _by_formats(texts: Any, dates: tuple[str, ...]) -> np.ndarray:
+    days = np.full(len(texts), np.nan)
+    for form in (f"{date} {clock}".strip() for clock in ("", *_CLOCKS) for date in dates):
+        if len(left := np.flatnonzero(np.isnan(days))):
+            days[left] = days_of(pc.strptime(texts.take(left), form, "s", error_is_null=True))
+    return days
+
+
+def times_in(texts: Any) -> np.ndarray:
+    """Times of day, as shares of a day."""
+    clocks = pc.if_else(pc.match_substring_regex(texts, _TIME_LIKE), texts, None)
+    clocks = pc.replace_substring_regex(
+        pc.replace_substring(clocks, ".", ":"), "^", "1970 ", max_replacements=1
+    )
+    return _by_formats(clocks, ("%Y",))

@@ -1,0 +1,38 @@
+"""Quantiles of a new target, calibrated on the errors of held-out rows."""
+
+import numpy as np
+
+from nearkin.learn import vote
+from nearkin.learn.ballots import Ballots
+from nearkin.learn.pool import Pool
+from nearkin.learn.tuning.held_out import held_out_means
+from nearkin.learn.tuning.records import Records
+
+_QUERIES = 4000
+
+
+class Calibration:
+    """An error is measured against the spread of the voters' targets, so that widths adapt."""
+
+    def __init__(self, pool: Pool, records: Records, k: int, kernel: str) -> None:
+        targets, queries = records.targets, records.sample(_QUERIES)
+        self._centre, self._ends = targets.mean(), (targets.min(), targets.max())
+        powers = [(targets - self._centre) ** power for power in (1, 2)]
+        pools = [pool.relabelled(values) for values in powers]
+        self._moments = [each.totals.targets for each in pools]
+        means, squares = (
+            held_out_means(each, records._replace(targets=values), queries, k, kernel)
+            for each, values in zip(pools, powers, strict=True)
+        )
+        errors = powers[0][queries] - means
+        self._least_spread = abs(errors).mean() / 2 or 1.0
+        self._errors = errors / self._spreads(means, squares)
+
+    def _spreads(self, means: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(squares - means * means, 0)) + self._least_spread
+
+    def quantiles(self, ballots: Ballots, levels: np.ndarray) -> np.ndarray:
+        means, squares = (vote.means(ballots, values) for values in self._moments)
+        steps = np.quantile(self._errors, levels, method="weibull")
+        offsets = means[:, None] + self._spreads(means, squares)[:, None] * steps
+        return (self._centre + offsets).clip(*self._ends)

@@ -1,0 +1,90 @@
+"""A table made ready to learn from, and new rows read in the same way."""
+
+import dataclasses
+from collections.abc import Collection
+
+import numpy as np
+
+from nearkin.learn.columns.meaning import Column, read_column, read_like
+from nearkin.learn.columns.screening import is_unnamed, reasons_to_leave_out
+from nearkin.learn.columns.table import Table
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """The rows that have a target, in the order in which they came."""
+
+    header: list[str]  # of every column but the target
+    named: bool
+    columns: list[Column]  # those left out too, since they help to tell the rows apart
+    left_out: dict[str, str]
+    labels: np.ndarray | None
+    label_name: str
+    target_name: str
+    target_place: int | None  # in the table, if it was one of its columns
+    targets: np.ndarray  # amounts, or places in `classes`
+    classes: np.ndarray | None
+    sample_weights: np.ndarray | None
+    rows_without_target: int
+
+    @property
+    def kept(self) -> list[Column]:
+        return [column for column in self.columns if column.name not in self.left_out]
+
+    def as_table(self) -> Table:
+        return Table([column.name for column in self.columns], list(self.columns))
+
+    def aligned(self, table: Table) -> Table:
+        """The table, under this one's names if either has none. It may hold the target too."""
+        if self.named and table.named:
+            return table
+        names, width = list(self.header), len(table.names)
+        if self.target_place is not None and width == len(names) + 1:
+            names.insert(self.target_place, self.target_name)
+        if (
+            width != len(names)
+            and all(table.matches(column.name) for column in self.kept)
+            and table.named
+        ):
+            return table
+        return table.renamed(names)
+
+
+def read_matching(table: Table, columns: list[Column]) -> list[np.ndarray]:
+    """The table's values for each of some known columns, which are found by name."""
+    places = {table.find(column.name): column for column in columns}
+    if len(places) < len(columns):  # of two names that differ only in case, one is not there
+        name = next(column.name for column in columns if column.name not in table.names)
+        raise ValueError(f"{table.source} has no column {name!r}")
+    return [read_like(table, place, column) for place, column in places.items()]
+
+
+def read_columns(
+    table: Table,
+    rows: int,
+    *,
+    drop: Collection[str],
+    keep: Collection[str],
+    categorical: Collection[str],
+) -> tuple[list[Column], dict[str, str]]:
+    """Each column that is not dropped, and the reason for each that is left out.
+
+    `rows` is how many the table had before any were dropped.
+    """
+    columns = [
+        read_column(
+            table, place, categorical=name in categorical or (is_unnamed(name) and name not in keep)
+        ).tidied()
+        for place, name in enumerate(table.names)
+        if name not in drop
+    ]
+    reasons = reasons_to_leave_out(columns, rows) | dict.fromkeys(drop, "dropped on request")
+    left_out = {
+        name: reasons[name]
+        for name in table.names
+        if name in reasons and (name not in keep or name in drop or reasons[name] == "empty")
+    }
+    if len(left_out) == len(table.names):
+        listed = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:10])
+        raise ValueError(f"{table.source} has no usable column to predict from ({listed})")
+    return columns, left_out

@@ -1,0 +1,1 @@
+"""Choosing k, the kernel, the metric, the scaling and the column weights."""

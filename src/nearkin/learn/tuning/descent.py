@@ -1,0 +1,108 @@
+"""Learn column weights by gradient descent on a smooth leave-one-out vote.
+
+Each round finds some queries' nearest rows under the weights so far, and lets them vote by
+exp(-distance). Sums avoid BLAS, whose rounding would depend on its threads.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.learn.ballots import without_own
+from nearkin.learn.columns.coding import Layout
+from nearkin.learn.tuning.records import Records
+from nearkin.search.index import Index
+
+_VOTERS = 48
+_QUERIES = 1500  # in a round
+_STEPS = 12  # in a round
+_RATE = 0.15
+_RIDGE = 6.0  # the pull back to the first weights, in rows' worth of evidence
+_SHARPNESS = np.float32(8)  # per mean distance of the voters; learning it too overfitted
+
+Slope = Callable[[np.ndarray], np.ndarray]
+
+
+def learn_weights(records: Records, layout: Layout, n_jobs: int | None) -> np.ndarray:
+    """Start from the layout's weights. The rows must be in random order."""
+    count, columns, p = len(records.targets), len(layout.codings), 1 if layout.p == 1 else 2
+    plain = dataclasses.replace(layout, weights=np.ones(columns))
+    points = plain.points(records.values).clip(-1e9, 1e9).astype(np.float32)
+    coordinates = np.ascontiguousarray(points.T)
+    size = min(count, _QUERIES, max(256, 2**17 // columns))
+    rounds = 4 if count < 2 * _QUERIES else 7
+    first = np.log(layout.weights)
+    logs, mean, square = first.copy(), np.zeros(columns), np.zeros(columns)
+    for turn in range(rounds):
+        queries = np.arange(turn * size, (turn + 1) * size) % count
+        weighted = points * np.exp(logs - logs.max()).astype(np.float32)[plain.owners]
+        index = Index(weighted, p=p, n_jobs=n_jobs, copy=False)
+        _, rows = without_own(queries, *index.query(weighted[queries], min(_VOTERS + 1, count)))
+        terms = _terms(coordinates, plain.owners, queries, rows, p)
+        error = (_brier_slope if records.classes else _squares_slope)(records, queries, rows)
+        for step in range(turn * _STEPS + 1, (turn + 1) * _STEPS + 1):
+            slopes = _slopes(terms, np.exp(p * (logs - logs.max())), p, error)
+            slopes += _RIDGE * (logs - first) / min(count, 2 * size)
+            # Adam, damped so that a column with a faint slope moves little.
+            mean, square = 0.7 * mean + 0.3 * slopes, 0.95 * square + 0.05 * slopes**2
+            scale = np.sqrt(square / (1 - 0.95**step))
+            rate = _RATE * (1 - 0.7 * step / (rounds * _STEPS)) / (1 - 0.7**step)
+            logs -= rate * mean / (scale + 0.3 * scale.mean() + 1e-12)
+    return np.exp(logs - logs.max())
+
+
+def _terms(
+    coordinates: np.ndarray, owners: np.ndarray, queries: np.ndarray, rows: np.ndarray, p: int
+) -> np.ndarray:
+    """Each column's term in the distance from each query to each of its rows."""
+    terms = np.zeros((owners[-1] + 1, *rows.shape), np.float32)
+    for column, coordinate in zip(owners, coordinates, strict=True):
+        gaps = coordinate.take(rows) - coordinate[queries, None]
+        terms[column] += np.abs(gaps, out=gaps) if p == 1 else np.square(gaps, out=gaps)
+    return terms
+
+
+def _slopes(terms: np.ndarray, factors: np.ndarray, p: int, error: Slope) -> np.ndarray:
+    """Of the error, by the log of each column's weight."""
+    powers = np.einsum("f,fqv->qv", factors.astype(np.float32), terms) + np.float32(1e-12)
+    distances = powers if p == 1 else np.sqrt(powers)
+    relative = distances / distances.mean(axis=1, keepdims=True)
+    votes = np.exp((relative.min(axis=1, keepdims=True) - relative) * _SHARPNESS)
+    votes /= votes.sum(axis=1, keepdims=True)
+    by_vote = error(votes).astype(np.float32)
+    by_relative = votes * (_dots(votes, by_vote) - by_vote) * _SHARPNESS
+    by_power = (by_relative - _dots(by_relative, relative) / votes.shape[1]) * (relative / powers)
+    return np.einsum("fqv,qv->f", terms, by_power) * factors
+
+
+def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("qv,qv->q", left, right)[:, None]
+
+
+def _brier_slope(records: Records, queries: np.ndarray, rows: np.ndarray) -> Slope:
+    """From the voters' shares, to the slope of the log of the Brier score by each."""
+    weights = records.weights[queries, None] / records.weights[queries].sum()
+    right = records.targets[rows] == records.targets[queries, None]
+    keys = np.arange(len(rows))[:, None] * records.classes + records.targets[rows]
+    seats = np.unique(keys, return_inverse=True)[1]
+
+    def slope(votes: np.ndarray) -> np.ndarray:
+        misses = np.bincount(seats.ravel(), votes.ravel())[seats] - right
+        return 2 * weights * misses / ((weights * votes * (misses - right)).sum() + 1.001)
+
+    return slope
+
+
+def _squares_slope(records: Records, queries: np.ndarray, rows: np.ndarray) -> Slope:
+    """The same for the mean squared error."""
+    weights = records.weights[queries, None] / records.weights[queries].sum()
+    offsets = (records.targets[rows] - records.targets[queries, None]) / (
+        records.targets.std() or 1
+    )
+
+    def slope(votes: np.ndarray) -> np.ndarray:
+        misses = _dots(votes, offsets)
+        return 2 * weights * misses * offsets / ((weights * misses**2).sum() + 0.001)
+
+    return slope

@@ -1,0 +1,58 @@
+"""Leave-one-out votes on a pool of rows. A row's repeats leave with it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nearkin.learn.pool import Pool
+from nearkin.learn.tuning import sweep
+from nearkin.learn.tuning.records import Records
+from nearkin.search.threads import slices
+
+
+def _places(
+    pool: Pool, records: Records, queries: np.ndarray, most: int
+) -> Iterator[tuple[np.ndarray, sweep.Places]]:
+    """For some of the queries at a time."""
+    classes, targets = records.classes, records.targets
+    copies = np.bincount(records.originals)[queries]
+    own_weights = np.bincount(records.originals, records.weights)[queries]
+    order = copies.argsort(kind="stable")
+    for run in slices(len(queries), sweep.queries_at_once(most, classes)):
+        some, rows = order[run], queries[order[run]]
+        reach = min(most + 1 + int(copies[some].max()), len(targets))
+        lists, voters = pool.lists(pool.points[pool.point_of[rows]], reach)
+        mine = voters == pool.voter_of[rows][lists.owners]
+        lists.counts[mine] -= copies[some]
+        lists.weights[mine] = (lists.weights[mine] - own_weights[some]) * (lists.counts[mine] > 0)
+        if not classes:
+            lists.values[mine] -= own_weights[some] * targets[rows]
+        yield some, sweep.shared_places(lists, targets[rows], most, classes)
+
+
+def held_out_errors(
+    pool: Pool,
+    records: Records,
+    queries: np.ndarray,
+    ks: np.ndarray,
+    kernels: Sequence[str],
+    score: str,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each kernel, the error by k and its standard error."""
+    weights = np.bincount(records.originals, records.weights)[queries]
+    weights = sweep.query_weights(weights, records.targets[queries], score)
+    averages = [sweep.Averages(score, records.classes) for _ in kernels]
+    for some, places in _places(pool, records, queries, int(ks[-1])):
+        for kernel, average in zip(kernels, averages, strict=True):
+            average.add(sweep.losses(places, ks, kernel, score), weights[some])
+    return [average.result(len(queries)) for average in averages]
+
+
+def held_out_means(
+    pool: Pool, records: Records, queries: np.ndarray, k: int, kernel: str
+) -> np.ndarray:
+    means = np.empty(len(queries))
+    for some, places in _places(pool, records, queries, k):
+        (weights,), (sums,) = sweep.tallies(places, np.array([k]), kernel)
+        means[some] = sums / weights
+    return means

@@ -1,0 +1,93 @@
+"""The training rows in an order that depends on their values alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.learn.columns.meaning import Column
+from nearkin.search.repeats import hashes_of
+
+_CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
+
+
+class Records(NamedTuple):
+    columns: list[Column]
+    targets: np.ndarray  # whole numbers for classes, and floats for amounts
+    weights: np.ndarray
+    originals: np.ndarray  # for each row, the first row of which it is a mere repeat, or itself
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.targets.dtype.kind == "f" else int(self.targets.max()) + 1
+
+    @property
+    def values(self) -> list[np.ndarray]:
+        return [column.values for column in self.columns]
+
+    def sample(self, most: int) -> np.ndarray:
+        """Rows of which none repeats another, in random order. A smaller sample is a prefix."""
+        firsts = np.flatnonzero(self.originals == np.arange(len(self.originals)))
+        return np.random.default_rng(0).permutation(firsts)[:most]
+
+    def take(self, rows: np.ndarray) -> "Records":
+        """Rows from `sample`."""
+        columns = [column.take(rows) for column in self.columns]
+        return Records(columns, self.targets[rows], self.weights[rows], np.arange(len(rows)))
+
+
+def _hashes(*columns: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(columns[0]), np.int64)
+    for start in range(0, len(hashes), 2**14):
+        block = np.stack([column[start : start + 2**14] for column in columns], 1, dtype=np.float64)
+        hashes[start : start + 2**14] = hashes_of(np.where(block == block, block + 0.0, np.inf))
+    return hashes
+
+
+def _folded(hashes: np.ndarray) -> np.ndarray:
+    return hashes >> 11  # which float64 holds exactly
+
+
+def canonical(
+    columns: list[Column], targets: np.ndarray, weights: np.ndarray
+) -> tuple[Records, np.ndarray]:
+    """Also gives the place that each row had. No order of rows, columns or classes matters."""
+    by_values = _folded(_hashes(*(column.values for column in _in_order(columns))))
+    if targets.dtype.kind != "f":
+        marks = np.zeros(targets.max() + 1, np.int64)
+        np.add.at(marks, targets, _hashes(by_values, weights))
+        targets = marks.argsort(kind="stable").argsort()[targets]
+    order = _hashes(by_values, targets, weights).argsort(kind="stable")
+    columns = [column.take(order) for column in _in_order(columns)]
+    originals = _originals(columns, by_values[order], targets[order])
+    return Records(columns, targets[order], weights[order], originals), order
+
+
+def originals_of(records: Records, order: np.ndarray) -> np.ndarray:
+    """`records.originals` for the rows in their first order."""
+    originals = np.empty_like(order)
+    originals[order] = order[records.originals]
+    return originals
+
+
+def _in_order(columns: list[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: int(_hashes(column.values).sum()))
+
+
+def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Rows are repeats if they agree in everything, and chance cannot account for that.
+
+    Where columns have few values, equal rows are different cases, and new rows will equal them too.
+    """
+    everyone = np.arange(len(hashes))
+    if np.diff(np.sort(hashes)).all():
+        return everyone
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(firsts) == 1:
+        return everyone
+    disputed = np.bincount(groups, targets != targets[firsts][groups]) > 0
+    expected = np.full(len(firsts), np.log(len(hashes)))
+    for column in columns:
+        values, own = np.sort(column.values), column.values[firsts]
+        equal = np.searchsorted(values, own, "right") - np.searchsorted(values, own, "left")
+        expected += np.log(equal / len(values))
+    return np.where((disputed | (expected > np.log(_CHANCE)))[groups], everyone, firsts[groups])

@@ -1,0 +1,1 @@
+"""Plots, terminal tables and HTML. Whatever text users gave is shown as text."""

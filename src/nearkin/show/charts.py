@@ -1,0 +1,106 @@
+"""Pictures of a whole model: its curve, its column weights and its held-out answers."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+
+from nearkin.show import styles
+from nearkin.show.styles import COLOURS, INK
+
+if TYPE_CHECKING:
+    from nearkin.learn.evaluation import Evaluation
+    from nearkin.learn.study import Study
+    from nearkin.learn.tuning.curve import Curve
+
+_MOST_BARS = 25
+_MOST_CLASSES = 30
+_MOST_POINTS = 5000
+
+
+def plot_curve(curve: "Curve", ax: Any) -> Any:
+    ax, (ks, errors, spreads) = styles.axes_or_new(ax), curve.arrays
+    band = ax.fill_between(
+        ks, np.maximum(errors - spreads, 0), errors + spreads, color=COLOURS[0], alpha=0.15, lw=0
+    )
+    (line,) = ax.plot(ks, errors, color=COLOURS[0], marker="o", markersize=3)
+    best, elbow = curve.best_k, curve.elbow_k
+    (ring,) = ax.plot(
+        elbow, curve.error_at(elbow), "s", markersize=13, mfc="none", mew=1.5, color=COLOURS[2]
+    )
+    (star,) = ax.plot(best, curve.error_at(best), "*", markersize=14, color=COLOURS[5])
+    if ks[-1] > 60 and len(ks) < ks[-1] / 2:
+        ax.set_xscale("log")
+        ax.set_xticks([k for k in (1, 2, 5, 10, 20, 50, 100, 200, 500) if ks[0] <= k <= ks[-1]])
+        ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    entries = [(line, "error"), (band, "± one standard error"), (star, f"best: k = {best}")]
+    styles.add_legend(ax, [*entries, (ring, f"elbow: k = {elbow}")], labelspacing=0.8)
+    styles.entitle(ax, f"Error against k ({curve.method})", "k", curve.error_name)
+    return ax
+
+
+def plot_column_weights(study: "Study", ax: Any) -> Any:
+    assert study.importances is not None
+    order = np.argsort(-study.importances, kind="stable")[:_MOST_BARS]
+    ax = styles.axes_or_new(ax, (7.2, 1.4 + 0.25 * len(order)))
+    bars = ax.barh(range(len(order)), study.importances[order], color=COLOURS[0], height=0.7)
+    ax.bar_label(bars, fmt="%.2g", padding=3, fontsize=8)
+    styles.label_ticks(ax.yaxis, [study.names[place] for place in order], fontsize=9)
+    ax.set_ylim(len(order) - 0.4, -0.6)
+    some = f": the heaviest {len(order)} of {len(study.names):,}" * (len(order) < len(study.names))
+    styles.entitle(ax, f"Column weights{some}", "weight in the distance", "", grid="x")
+    return ax
+
+
+def plot_confusion(evaluation: "Evaluation", ax: Any) -> Any:
+    assert evaluation.classes is not None
+    labels, sizes = (
+        evaluation.classes.tolist(),
+        np.bincount(evaluation.actual, minlength=len(evaluation.classes)),
+    )
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    places = np.full(len(labels), len(kept))
+    places[kept] = np.arange(len(kept))
+    labels = [labels[code] for code in kept] + ["(all others)"] * (len(kept) < len(labels))
+    count = len(labels)
+    cells = places[evaluation.actual] * count + places[evaluation.predicted]
+    counts = np.bincount(cells, minlength=count * count).reshape(count, count)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax = styles.axes_or_new(ax, (7.2, 4.8 if count <= 10 else 7.2))
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for row, column in np.argwhere(counts >= (count > 10)):
+        colour = "white" if shares[row, column] > 0.55 else INK
+        size = min(11, 160 / count, 460 / count / len(str(counts.max())))
+        ax.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
+    slanted = (
+        sum(len(str(label)) + 1 for label in labels) > 40
+        and max(len(str(label)) for label in labels) > 2
+    )
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    styles.label_ticks(ax.xaxis, labels, fontsize=min(10, 200 / count), **slant)
+    styles.label_ticks(ax.yaxis, labels, fontsize=min(10, 200 / count))
+    styles.entitle(ax, "Held-out rows, by class", "predicted", "actual", grid=None)
+    return ax
+
+
+def plot_errors(evaluation: "Evaluation", ax: Any) -> Any:
+    ax, count = styles.axes_or_new(ax), len(evaluation.actual)
+    some = np.random.default_rng(0).permutation(count)[:_MOST_POINTS]
+    actual, predicted = evaluation.actual[some], evaluation.predicted[some]
+    dots = ax.scatter(
+        actual,
+        predicted,
+        s=12,
+        color=COLOURS[0],
+        alpha=min(0.8, 14 / len(some) ** 0.5),
+        lw=0,
+        rasterized=True,
+    )
+    line = ax.axline((actual[0], actual[0]), slope=1, color=INK, lw=1, ls="--")
+    rows = "held-out row" if len(some) == count else f"{len(some):,} of {count:,} rows"
+    styles.add_legend(ax, [(dots, rows), (line, "exactly right")], loc="upper left")
+    name = evaluation.target_name
+    styles.entitle(ax, "Predicted against actual", f"actual {name}", f"predicted {name}")
+    return ax

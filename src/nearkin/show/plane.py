@@ -1,0 +1,121 @@
+"""Training rows on a plane: two of their columns, or a projection."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from matplotlib import dates
+
+from nearkin.show import styles
+
+if TYPE_CHECKING:
+    from nearkin.learn.explanation import Explanation
+    from nearkin.learn.study import Study
+
+MOST_POINTS = 4000
+_PROJECTED_COLUMNS = 4096
+
+
+class Plane(NamedTuple):
+    rows: np.ndarray  # the training rows that can be drawn, in rising order
+    places: np.ndarray  # (rows, 2)
+    query: np.ndarray | None
+    names: tuple[str, str]
+    note: str  # how the plane differs from the space that was searched; empty if it is that space
+    dress: Callable[[Any], None] = lambda ax: None
+
+
+def is_flat(study: "Study") -> bool:
+    return len(study.names) == 2 and all(study.column(j).kind != "category" for j in (0, 1))
+
+
+def plane_for(study: "Study", why: "Explanation | None", columns: Any) -> Plane:
+    if not study.names:
+        raise ValueError("precomputed distances have no columns to draw")
+    if columns is None and len(study.names) > 2:
+        assert why
+        return _projected(study, why)
+    places = list(range(len(study.names))) if columns is None else _chosen(study, columns)
+    chosen = [study.column(place) for place in places]
+    names = [column.name for column in chosen]
+    values = [np.where(column.gaps, np.nan, column.values) for column in chosen]
+    query = [why.position[place] for place in places] if why else []
+    ticks = [column.levels if column.kind == "category" else column.kind for column in chosen]
+    if len(chosen) == 1:  # the target takes the other axis
+        classes = None if study.classes is None else study.classes.tolist()
+        names, values, ticks = (
+            [*names, study.target_name],
+            [*values, study.targets],
+            [*ticks, classes],
+        )
+        if why:
+            query.append(
+                why.prediction
+                if classes is None
+                else classes.index(why.prediction)
+                if why.votes
+                else np.nan
+            )
+    for axis, labels in enumerate(ticks):
+        if isinstance(labels, list) and axis < len(chosen):  # so that equal rows do not hide
+            values[axis] = values[axis] + np.random.default_rng(axis).uniform(
+                -0.15, 0.15, len(values[axis])
+            )
+
+    def dress(ax: Any) -> None:
+        for axis, labels in zip((ax.xaxis, ax.yaxis), ticks, strict=True):
+            if isinstance(labels, list) and len(labels) <= 30:
+                styles.label_ticks(axis, labels)
+            elif labels in ("date", "time"):
+                axis.set_major_locator(locator := dates.AutoDateLocator())
+                axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+    note = f"2 of {len(study.names):,} columns; the neighbours are nearest in all of them"
+    if len(study.names) <= 2:
+        note = "" if is_flat(study) and places == [0, 1] else " "
+    everyone = np.arange(len(study.targets))
+    return Plane(
+        everyone,
+        np.column_stack(values),
+        np.array(query) if why else None,
+        (names[0], names[1]),
+        note,
+        dress,
+    )
+
+
+def _chosen(study: "Study", columns: Any) -> list[int]:
+    if isinstance(columns, str) or len(columns) != 2:
+        raise ValueError(f"columns must name two columns, not {columns!r}")
+    for column in columns:
+        if column not in (study.names if isinstance(column, str) else range(len(study.names))):
+            raise ValueError(f"the model uses no column {column!r}; it has {study.names[:20]}")
+    return [study.names.index(column) if isinstance(column, str) else column for column in columns]
+
+
+def _projected(study: "Study", why: "Explanation") -> Plane:
+    """On the first principal components of the coordinates that distances are measured in."""
+    count, generator = len(study.targets), np.random.default_rng(0)
+    rows = np.union1d(
+        generator.choice(count, min(count, MOST_POINTS), replace=False), why.nearby.rows
+    )
+    points, query = study.points(rows), why.point
+    if hasattr(points, "tocsr"):
+        used = np.argsort(-np.bincount(points.indices, minlength=len(query)))[:_PROJECTED_COLUMNS]
+        points, query = points[:, used].toarray(), query[used]
+    points = np.vstack([points, query]).astype(np.float64)
+    if study.metric == "cosine":
+        points /= np.hypot.reduce(points, axis=1, keepdims=True) + 1e-300
+    points = np.nan_to_num(points - np.nanmean(points[:-1], axis=0))
+    scaled = points[:-1] / (abs(points[:-1]).max() or 1)
+    basis = generator.normal(size=(points.shape[1], 6))
+    for _ in range(8):
+        basis = np.linalg.qr(scaled.T @ (scaled @ basis)).Q
+    basis = basis @ np.linalg.svd(scaled @ basis, full_matrices=False).Vh[:2].T
+    places = np.pad(points @ basis, ((0, 0), (0, 2 - basis.shape[1])))
+    note = (
+        f"A projection of {len(study.names):,} columns; the neighbours are nearest in all of them"
+    )
+    return Plane(
+        rows, places[:-1], places[-1], ("principal component 1", "principal component 2"), note
+    )

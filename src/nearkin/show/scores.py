@@ -1,0 +1,34 @@
+"""Held-out scores and curves as tables."""
+
+from typing import TYPE_CHECKING
+
+from nearkin.show.text import in_columns, number
+
+if TYPE_CHECKING:
+    from nearkin.learn.evaluation import Evaluation
+
+
+def score_rows(evaluation: "Evaluation") -> list[list[str]]:
+    def spelt(name: str, value: float) -> str:
+        return (
+            f"{value:.1%}"
+            if "accuracy" in name
+            else f"{value:.3f}"
+            if name == "R²"
+            else number(value)
+        )
+
+    rows = [
+        [name, spelt(name, value), spelt(name, evaluation.baselines[name])]
+        for name, value in evaluation.scores.items()
+    ]
+    rows[0][1] += f" ± {spelt(rows[0][0], evaluation.standard_error)}"
+    return [["", "model", evaluation.baseline_name], *rows]
+
+
+def caption(evaluation: "Evaluation") -> str:
+    return f"On rows that took no part in fitting or tuning ({evaluation.method}):"
+
+
+def as_text(evaluation: "Evaluation") -> str:
+    return "\n".join([caption(evaluation), *in_columns(score_rows(evaluation), ())])

@@ -1,0 +1,148 @@
+"""An explanation as a table and a few sentences, for the terminal and the page alike."""
+
+import math
+import shutil
+from typing import TYPE_CHECKING, NamedTuple
+
+from nearkin.show.text import in_columns, number, shown, widths_of
+
+if TYPE_CHECKING:
+    from nearkin.learn.explanation import Explanation, Neighbor
+
+_MOST_VOTERS = 25
+_MOST_TERMS = 8
+_MOST_COLUMNS = 30
+_LEAST_COLUMNS = 3
+_FIXED = 6  # columns before the values
+
+
+class Worked(NamedTuple):
+    header: list[str]
+    query: list[str]
+    rows: list[list[str]]
+    voting: list[bool]
+    numeric: set[int]
+    tally: str
+    notes: list[str]
+
+    def keeping(self, values: int) -> "Worked":
+        """With only so many of the rows' own columns."""
+        kept = [*range(_FIXED + values), len(self.header) - 1]
+        header, query, *rows = (
+            [row[i] for i in kept] for row in (self.header, self.query, *self.rows)
+        )
+        return self._replace(
+            header=header, query=query, rows=rows, numeric=self.numeric & set(kept)
+        )
+
+
+def _columns(why: "Explanation") -> list[str]:
+    """What tells rows apart comes first, and then what counts most in their distances."""
+    names, study = list(why.query), why.study
+    if len(names) <= 8:
+        return names
+    if study.importances is not None:
+        sizes = dict(zip(study.names, study.importances.tolist(), strict=True))
+        sizes[study.identifier or ""] = math.inf
+        names = [name for name in names if any(row.values[name] is not None for row in why.rows)]
+    else:
+        sizes = {name: sum(row.shares.get(name, 0) for row in why.rows) for name in names}
+    return sorted(names, key=lambda name: -sizes.get(name, -1))[:_MOST_COLUMNS]
+
+
+def _made_of(row: "Neighbor", most: int) -> str:
+    parts = [(name, share) for name, share in list(row.shares.items())[:2] if share >= 0.005]
+    return ", ".join(f"{shown(name, most)} {share:.0%}" for name, share in parts)
+
+
+def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worked:
+    """`most` is the width of one cell."""
+    if order not in ("distance", "row"):
+        raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
+    study, names, notes = why.study, _columns(why), []
+    listed = why.neighbors[:_MOST_VOTERS] + why.runners_up
+    if order == "row":
+        listed.sort(key=lambda row: row.row)
+    if (unlisted := len(why.neighbors) - _MOST_VOTERS) > 0:
+        notes.append(f"{unlisted:,} more rows vote, and are not listed.")
+    if why.is_far:
+        notes.append(
+            f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
+            f"of training rows have another within {number(study.usual_distance or 0)}."
+        )
+    rows = [
+        [
+            shown(row.label, most) + f" and {row.copies - 1:,} equal" * (row.copies > 1),
+            number(row.distance),
+            str(row.rank),
+            "yes" if row.votes else "no",
+            shown(row.target, most),
+            number(row.weight, 3) if row.votes else "",
+            *(shown(row.values[name], most) for name in names),
+            _made_of(row, most),
+        ]
+        for row in listed
+    ]
+    header = [
+        study.label_name,
+        "distance",
+        "rank",
+        "votes",
+        shown(study.target_name, most),
+        "weight",
+    ]
+    header += [
+        *(shown(name, most) for name in names),
+        "distance is from" * any(row[-1] for row in rows),
+    ]
+    query = ["query", *[""] * (_FIXED - 1), *(shown(why.query[name], most) for name in names), ""]
+    numeric = {1, 2, 5} | ({4} if study.classes is None else set())
+    for place, name in enumerate(names, _FIXED):
+        if any(isinstance(row.values[name], int | float) for row in listed):
+            numeric.add(place)
+    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally_of(why), notes)
+
+
+def tally_of(why: "Explanation") -> str:
+    if not why.neighbors:
+        answer = shown(why.prediction)
+        return "No row is in reach" + (f": {answer}" if answer else ", so there is no answer")
+    if why.study.classes is not None:
+        weights = list(why.votes.values())
+        form = "{} ({})" if any(shown(label)[-1:].isdigit() for label in why.votes) else "{} {}"
+        terms = [
+            form.format(shown(label), number(weight, 3)) for label, weight in why.votes.items()
+        ]
+        tally = ", ".join(terms[:_MOST_TERMS] + ["…"] * (len(terms) > _MOST_TERMS))
+        rule = "nearer, or else the first," if why.study.shares_ties else "first"
+        tied = len(weights) > 1 and math.isclose(weights[0], weights[1], rel_tol=1e-12)
+        return f"{tally}: {shown(why.prediction)}" + f" (the {rule} class wins a tie)" * tied
+    voters = [row for row in why.neighbors if row.weight]
+    plain = all(row.weight == 1 for row in voters)
+    terms = [
+        number(row.target, 6)
+        if plain
+        else f"{number(row.weight, 3)} \N{MULTIPLICATION SIGN} {number(row.target, 6)}"
+        for row in voters[:_MOST_TERMS]
+    ]
+    terms += [f"{len(voters) - _MOST_TERMS:,} more terms"] * (len(voters) > _MOST_TERMS)
+    total = number(math.fsum(row.weight for row in voters))
+    return f"({' + '.join(terms)}) / {total} = {number(why.prediction, 6)}"
+
+
+def as_text(why: "Explanation", order: str, width: int | None) -> str:
+    table, width = (
+        worked(why, order, 22),
+        width or max(100, shutil.get_terminal_size((120, 0)).columns),
+    )
+    widths = [size + 2 for size in widths_of([table.header, table.query, *table.rows])]
+    values = len(widths) - _FIXED - 1
+    while values > _LEAST_COLUMNS and sum(widths[: _FIXED + values]) + widths[-1] > width:
+        values -= 1
+    table = table.keeping(values)
+    header, query, *rows = in_columns(
+        [table.header, table.query, *table.rows], table.numeric - {len(table.header) - 1}
+    )
+    rule, hidden = "-" * max(map(len, [header, *rows])), len(why.query) - values
+    notes = table.notes + [f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}."] * (hidden > 0)
+    return "\n".join([why.study.method, "", header, query, rule, *rows, "", table.tally, *notes])

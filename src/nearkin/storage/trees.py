@@ -1,0 +1,74 @@
+"""Plain Python values as JSON, with arrays set aside. Only the types listed here come back."""
+
+import datetime
+import decimal
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+# By tag: the type, how it becomes text, and how it comes back.
+_TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "float": (float, str, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+}
+
+
+def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
+    """Whatever JSON has no form for becomes an object with one key, which names its type."""
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    if type(value) in (type(None), bool, int, str) or (
+        type(value) is float and math.isfinite(value)
+    ):
+        return value
+    if isinstance(value, list | tuple):
+        plain = all(type(item) is str for item in value)
+        items = list(value) if plain else [encode(item, arrays, place) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, Mapping):
+        pairs = ((key, item, key if isinstance(key, str) else place) for key, item in value.items())
+        return {"dict": [[encode(k, arrays, place), encode(v, arrays, at)] for k, v, at in pairs]}
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "OT":
+            return {"objects": [list(value.shape), encode(value.ravel().tolist(), arrays, place)]}
+        arrays.append(np.asarray(value))
+        return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+    if hasattr(value, "tocsr"):
+        rows = value.tocsr()
+        return {"sparse": encode([rows.data, rows.indices, rows.indptr, rows.shape], arrays, place)}
+    for tag, (kind, to_text, _) in _TEXTUAL.items():
+        if isinstance(value, kind):
+            return {tag: to_text(value)}
+    what = "a function" if callable(value) else f"an object of type {type(value).__name__}"
+    raise TypeError(
+        f"cannot save {place}, which holds {what}: a saved file holds only arrays and JSON, so "
+        "that opening it runs no code"
+    )
+
+
+def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
+    if isinstance(node, list):
+        return [decode(item, array) if isinstance(item, list | dict) else item for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((tag, body),) = node.items()
+    if tag in ("array", "scalar"):
+        return array(body) if tag == "array" else array(body)[()]
+    if tag in _TEXTUAL:
+        return _TEXTUAL[tag][2](body)
+    parts = decode(body, array)
+    if tag == "objects":
+        return np.fromiter(parts[1], object, len(parts[1])).reshape(parts[0])
+    if tag == "sparse":
+        from scipy.sparse import csr_array
+
+        rows = csr_array(tuple(parts[:3]), parts[3])
+        rows.check_format()
+        return rows
+    return {"tuple": tuple, "dict": dict}[tag](parts)

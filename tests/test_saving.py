@@ -1,0 +1,111 @@
+"""Saved models."""
+
+import datetime
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from tables import customers
+
+import nearkin
+
+FRAME, CLASSES, AMOUNTS = customers(60)
+X = FRAME[["income", "balance"]].set_axis([f"c{n}" for n in range(60)])
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.nearkin"
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "y", "method"),
+    [
+        (nearkin.AutoKNNClassifier(class_weight={"gold": 2}), FRAME, CLASSES, "predict_proba"),
+        (nearkin.AutoKNNRegressor(p=np.inf), FRAME, AMOUNTS, "predict_interval"),
+        (nearkin.KNeighborsClassifier(class_weight={1: 2}), X, np.arange(60) % 3, "predict_proba"),
+        (nearkin.KNeighborsClassifier(), X, [1, "a", datetime.date(2020, 1, 1)] * 20, "predict"),
+        (nearkin.KNeighborsClassifier(), scipy.sparse.csr_matrix(X), np.c_[CLASSES, CLASSES[::-1]], "predict"),
+        (nearkin.KNeighborsRegressor(metric_params={"w": np.array([1, 9])}), X, AMOUNTS.astype("f"), "predict"),
+        (nearkin.RadiusNeighborsClassifier(9e3, outlier_label="most_frequent"), X, CLASSES, "predict"),
+        (nearkin.RadiusNeighborsRegressor(9e3), X, AMOUNTS[:, None], "predict"),
+        (nearkin.NearestNeighbors(metric="cosine"), X, None, "kneighbors"),
+        (nearkin.KNeighborsTransformer(), X, None, "transform"),
+        (nearkin.RadiusNeighborsTransformer(radius=9e3), X, None, "transform"),
+    ],
+)
+def test_every_estimator_comes_back(path, model, rows, y, method):
+    model.fit(rows, *[] if y is None else [y, np.arange(60) % 7]).save(path)
+    loaded = nearkin.load(path)
+    answers = [getattr(each, method)(rows) for each in (model, loaded)]
+    answers = [each.toarray() if method == "transform" else np.array(each) for each in answers]
+    np.testing.assert_array_equal(*answers, strict=True)
+    assert (type(loaded), repr(loaded)) == (type(model), repr(model))
+    if y is not None:
+        assert str(loaded.explain(rows[:1])) == str(model.explain(rows[:1]))
+
+
+@pytest.mark.parametrize("name", ["AutoKNNClassifier", "AutoKNNRegressor", "KNeighborsClassifier"])
+def test_files_of_format_1_still_open(name):
+    """These files are never made again: they stand for those that users have."""
+    expected = json.loads((STORED / "format-1.json").read_text("utf-8"))
+    model, new = nearkin.load(STORED / f"format-1-{name}.nearkin"), pd.DataFrame(expected["new"])
+    answers = getattr(model, "predict_proba", model.predict)(new[model.feature_names_in_])
+    np.testing.assert_allclose(answers, expected[name], rtol=1e-12)
+    assert model.explain(new.iloc[0]).neighbors
+
+
+def test_no_change_to_a_file_gives_another_answer(path):
+    model = nearkin.KNeighborsRegressor(2).fit(X[:5], AMOUNTS[:5])
+    model.save(path)
+    whole, refused = path.read_bytes(), 0
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place])
+        with pytest.raises(ValueError, match=r"cut short or altered|not a file that nearkin saved"):
+            nearkin.load(path)
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        try:
+            loaded = nearkin.load(path)
+        except ValueError:
+            refused += 1
+        else:  # a byte that means nothing, such as a time
+            assert loaded.predict(X).tolist() == model.predict(X).tolist()
+    assert refused > 0.8 * len(whole)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [(b'"version": 1', b'"version": 2', "format 2.*upgrade"), (b'"uniform"', b'"distance"', "altered")],
+)
+def test_a_file_that_was_packed_again(path, old, new, message):
+    nearkin.KNeighborsRegressor().fit(X, AMOUNTS).save(path)
+    with zipfile.ZipFile(path) as archive:
+        members, seal = {name: archive.read(name) for name in archive.namelist()}, archive.comment
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = seal
+        for name, content in members.items():
+            archive.writestr(name, content.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        nearkin.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    model = nearkin.KNeighborsRegressor().fit(X, AMOUNTS)
+    model.save(path)
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match="cannot save weights, which holds a function"):
+        nearkin.KNeighborsRegressor(weights=abs).fit(X, AMOUNTS).save(path)
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*model\.nearkin"):
+        model.set_params(p=1).save(path)
+    assert (path.read_bytes(), os.listdir(path.parent)) == (before, [path.name])
