@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench gpu
 
 demo: .venv/has-nearkin
-	$(BIN)/python examples/penguins.py
+	$(BIN)/python examples/penguins.py build/demo
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto

@@ -49,7 +49,11 @@ OTHERS = {
     "AirQualityUCI.csv": ("CO(GT)", False),
     "penguins.csv": ("body_mass_g", False),
 }
-GRID = {"n_neighbors": [1, 3, 5, 7, 9, 11, 15, 21, 31], "weights": ["uniform", "distance"], "p": [1, 2]}
+GRID = {
+    "n_neighbors": [1, 3, 5, 7, 9, 11, 15, 21, 31],
+    "weights": ["uniform", "distance"],
+    "p": [1, 2],
+}
 Problem = tuple[str, pd.DataFrame, np.ndarray, bool]
 
 
@@ -74,13 +78,25 @@ def bundled() -> Iterator[Problem]:
     for name, (rows, y), classes in [
         ("breast cancer", datasets.load_breast_cancer(return_X_y=True), True),
         ("wine cultivars", datasets.load_wine(return_X_y=True), True),
-        ("5 of 100 columns", datasets.make_classification(1000, 100, n_informative=5, n_redundant=0, random_state=7), True),
+        (
+            "5 of 100 columns",
+            datasets.make_classification(1000, 100, n_informative=5, n_redundant=0, random_state=7),
+            True,
+        ),
         ("ring, 2 of 30", (X, np.hypot(X[:, 4], X[:, 20]) > 1.18), True),
         ("parity, 3 of 12", (X[:, :12], X[:, :3].prod(axis=1) > 0), True),
         ("diabetes", datasets.load_diabetes(return_X_y=True), False),
-        ("linear, 4 of 50", datasets.make_regression(1000, 50, n_informative=4, noise=20, random_state=7), False),
+        (
+            "linear, 4 of 50",
+            datasets.make_regression(1000, 50, n_informative=4, noise=20, random_state=7),
+            False,
+        ),
         ("product, 2 of 30", (X, X[:, 7] * X[:, 8] + 0.3 * noise), False),
-        ("steps, 3 of 30", (X, 2.0 * (X[:, 0] > 0.3) + (X[:, 1] > -0.5) * (X[:, 2] < 0) + 0.3 * noise), False),
+        (
+            "steps, 3 of 30",
+            (X, 2.0 * (X[:, 0] > 0.3) + (X[:, 1] > -0.5) * (X[:, 2] < 0) + 0.3 * noise),
+            False,
+        ),
     ]:
         yield name, pd.DataFrame(rows).add_prefix("f"), y, classes
 
@@ -88,7 +104,9 @@ def bundled() -> Iterator[Problem]:
 def prepared(model: object) -> object:
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     words = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=50)
-    columns = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=words)
+    columns = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")), remainder=words
+    )
     return make_pipeline(columns, model)
 
 
@@ -137,7 +155,9 @@ if __name__ == "__main__":
     listed = OTHERS if asked.others else TABLES
     if absent := [name for name in listed if not (asked.folder / name).exists()]:
         print(f"not in the folder, so not counted: {', '.join(absent)}")
-    problems = [read(asked.folder / name, *how) for name, how in listed.items() if name not in absent]
+    problems = [
+        read(asked.folder / name, *how) for name, how in listed.items() if name not in absent
+    ]
     problems += bundled() if asked.others else []
     nearkin.AutoKNNClassifier().fit(*datasets.load_digits(return_X_y=True))  # loads the kernels
     for wanted, measure in [(True, "accuracy"), (False, "R²")]:

@@ -1,6 +1,6 @@
 """Time fitting, `choose_k`, `explain` and the command line, beside what one would otherwise write.
 
-    python tuning.py [fit] [growth] [choose] [explain] [command]
+python tuning.py [fit] [growth] [choose] [explain] [command]
 """
 
 import functools
@@ -43,7 +43,11 @@ def seconds(job: Callable[..., object], *arguments: object, runs: int = 1) -> fl
 
 
 def table(rows: int, columns: int, classes: int = 3) -> tuple[pd.DataFrame, np.ndarray]:
-    signal = {"n_informative": max(3, columns // 2), "n_redundant": 0, "n_clusters_per_class": 1 + (classes < 4)}
+    signal = {
+        "n_informative": max(3, columns // 2),
+        "n_redundant": 0,
+        "n_clusters_per_class": 1 + (classes < 4),
+    }
     X, y = make_classification(rows, columns, n_classes=classes, **signal, random_state=0)
     return pd.DataFrame(X).add_prefix("f"), y
 
@@ -60,12 +64,23 @@ def fit() -> None:
 
 
 def growth() -> None:
-    small, large = (seconds(nearkin.AutoKNNClassifier().fit, *table(n, 20), runs=2) for n in (10**5, 10**6))
-    print(f"fit 100,000 x 20 in {small:.2f} s, and a million in {large:.2f} s: {large / small:.1f} times")
+    small, large = (
+        seconds(nearkin.AutoKNNClassifier().fit, *table(n, 20), runs=2) for n in (10**5, 10**6)
+    )
+    print(
+        f"fit 100,000 x 20 in {small:.2f} s, and a million in {large:.2f} s: {large / small:.1f} "
+        "times"
+    )
 
 
 def choose() -> None:
-    for rows, columns, classes in [(5000, 4, 3), (5000, 10, 0), (5000, 20, 2), (5000, 64, 10), (20_000, 8, 3)]:
+    for rows, columns, classes in [
+        (5000, 4, 3),
+        (5000, 10, 0),
+        (5000, 20, 2),
+        (5000, 64, 10),
+        (20_000, 8, 3),
+    ]:
         X, y = table(rows, columns, classes or 2)
         X, y = X.to_numpy(), y if classes else y + X.f0.to_numpy()
         search = GridSearchCV(
@@ -76,19 +91,33 @@ def choose() -> None:
             refit=False,
         )
         job = functools.partial(nearkin.choose_k, X, y, range(1, 51), 5)
-        show(f"choose_k {rows:,} x {columns}, {classes or 'no'} classes", seconds(job, runs=5), seconds(search.fit, X, y))
-        np.testing.assert_allclose(job().errors, bool(classes) - search.cv_results_["mean_test_score"])
+        show(
+            f"choose_k {rows:,} x {columns}, {classes or 'no'} classes",
+            seconds(job, runs=5),
+            seconds(search.fit, X, y),
+        )
+        np.testing.assert_allclose(
+            job().errors, bool(classes) - search.cv_results_["mean_test_score"]
+        )
 
 
 def explain() -> None:
     for columns in (3, 20):
         X, y = table(10**6, columns)
-        for model, rows in [(nearkin.KNeighborsClassifier(), X.to_numpy()), (nearkin.AutoKNNClassifier(), X)]:
+        for model, rows in [
+            (nearkin.KNeighborsClassifier(), X.to_numpy()),
+            (nearkin.AutoKNNClassifier(), X),
+        ]:
             model.fit(rows[100:], y[100:]).predict(rows[:100])
-            jobs = (model.predict, lambda row, model=model: model.explain(row).neighbors, lambda row, model=model: str(model.explain(row)))
+            jobs = (
+                model.predict,
+                lambda row, model=model: model.explain(row).neighbors,
+                lambda row, model=model: str(model.explain(row)),
+            )
             first = seconds(jobs[2], rows[:1])
             plain, explained, printed = (
-                1000 * np.median([seconds(job, rows[row : row + 1]) for row in range(100)]) for job in jobs
+                1000 * np.median([seconds(job, rows[row : row + 1]) for row in range(100)])
+                for job in jobs
             )
             print(
                 f"{type(model).__name__}, a million x {columns}: predict {plain:.2f} ms, explain "
@@ -110,19 +139,46 @@ def run(folder: str, *arguments: str) -> tuple[float, float]:
 
 
 def command() -> None:
-    ours = ["-m", "nearkin", "predict", "train.csv", "new.csv", "--target", "y", "-k", "5", "-o", "ours.csv"]
+    ours = [
+        "-m",
+        "nearkin",
+        "predict",
+        "train.csv",
+        "new.csv",
+        "--target",
+        "y",
+        "-k",
+        "5",
+        "-o",
+        "ours.csv",
+    ]
     for known, columns in [(10_000, 4), (10_000, 10), (100_000, 20)]:
         X, y = table(known + 10**6, columns)
         with tempfile.TemporaryDirectory() as folder:
-            X[:known].round(4).assign(y=y[:known]).to_csv(os.path.join(folder, "train.csv"), index=False)
+            X[:known].round(4).assign(y=y[:known]).to_csv(
+                os.path.join(folder, "train.csv"), index=False
+            )
             X[known:].round(4).to_csv(os.path.join(folder, "new.csv"), index=False)
-            (mine, peak), theirs = min(run(folder, *ours) for _ in range(2)), run(folder, "-c", SCRIPT)
+            (mine, peak), theirs = (
+                min(run(folder, *ours) for _ in range(2)),
+                run(folder, "-c", SCRIPT),
+            )
             show(f"predict a million x {columns} from {known:,}", mine, theirs[0])
             if columns == 10:
                 for _ in range(3):
-                    X[known:].round(4).to_csv(os.path.join(folder, "new.csv"), index=False, header=False, mode="a")
-                print(f"    peak {peak:.0f} MiB, and {run(folder, *ours)[1]:.0f} for 4 million; other {theirs[1]:.0f}")
-    helps = [seconds(subprocess.check_output, [sys.executable, "-m", "nearkin", *words, "--help"], runs=5) for words in ([], ["predict"])]
+                    X[known:].round(4).to_csv(
+                        os.path.join(folder, "new.csv"), index=False, header=False, mode="a"
+                    )
+                print(
+                    f"    peak {peak:.0f} MiB, and {run(folder, *ours)[1]:.0f} for 4 million; "
+                    f"other {theirs[1]:.0f}"
+                )
+    helps = [
+        seconds(
+            subprocess.check_output, [sys.executable, "-m", "nearkin", *words, "--help"], runs=5
+        )
+        for words in ([], ["predict"])
+    ]
     print(f"--help in {max(helps):.2f} s")
 
 

@@ -28,7 +28,8 @@ def model():
 @parametrize_with_checks(
     [AutoKNNClassifier(), AutoKNNRegressor()],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "a weight scales a vote, and fills no place"
+        "check_sample_weight_equivalence_on_dense_data": "a weight scales a vote, and fills no "
+        "place"
     },
 )
 def test_the_estimator_checks(estimator, check):
@@ -90,7 +91,9 @@ def test_fixed_choices_vote_as_the_drop_in_does(seed, values, k, weights):
     ]:
         auto = ours(k, weights=weights, **RAW).fit(X, target, sizes)
         expected = plain(k, weights=weights, p=1, ties="share").fit(X, target, sizes)
-        np.testing.assert_allclose(*(getattr(each, method)(Q) for each in (auto, expected)), atol=1e-12)
+        np.testing.assert_allclose(
+            *(getattr(each, method)(Q) for each in (auto, expected)), atol=1e-12
+        )
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance", "triangular"])
@@ -99,7 +102,11 @@ def test_the_curve_is_that_of_leaving_each_row_out(weights, scoring):
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(150, 3)), rng.integers(3, size=150)
     amounts = scoring == "absolute_error"
-    kinds = (AutoKNNRegressor, KNeighborsRegressor) if amounts else (AutoKNNClassifier, KNeighborsClassifier)
+    kinds = (
+        (AutoKNNRegressor, KNeighborsRegressor)
+        if amounts
+        else (AutoKNNClassifier, KNeighborsClassifier)
+    )
     curve = kinds[0](weights=weights, scoring=scoring, **RAW).fit(X, y).curve_
     for k in (1, 4, 9):
         plain = kinds[1](k, weights=weights, p=1, ties="share").fit(X, y)
@@ -112,14 +119,22 @@ def test_the_curve_is_that_of_leaving_each_row_out(weights, scoring):
         else:  # votes that tie in everything go by an order that no renaming changes
             tied = np.isclose(*np.sort(shares)[:, 1:].T)
             wrong = plain.predict(None) != y
-            assert (wrong & ~tied).mean() - 1e-9 <= curve.error_at(k) <= (wrong | tied).mean() + 1e-9
+            assert (
+                (wrong & ~tied).mean() - 1e-9 <= curve.error_at(k) <= (wrong | tied).mean() + 1e-9
+            )
 
 
 @pytest.mark.parametrize("rows", [60, 20_000])
 def test_the_order_of_the_rows_plays_no_part(rows):
     frame, classes, amounts = customers(rows)
-    frame, order = frame.assign(income=frame.income // 20_000, balance=frame.balance // 2000), np.random.default_rng(0).permutation(rows)
-    for kind, y, method in [(AutoKNNClassifier, classes, "predict_proba"), (AutoKNNRegressor, amounts, "predict_interval")]:
+    frame, order = (
+        frame.assign(income=frame.income // 20_000, balance=frame.balance // 2000),
+        np.random.default_rng(0).permutation(rows),
+    )
+    for kind, y, method in [
+        (AutoKNNClassifier, classes, "predict_proba"),
+        (AutoKNNRegressor, amounts, "predict_interval"),
+    ]:
         first, second = kind().fit(frame, y), kind().fit(frame.iloc[order], y[order])
         np.testing.assert_array_equal(getattr(first, method)(NEW), getattr(second, method)(NEW))
 
@@ -194,7 +209,10 @@ def test_what_is_left_out_and_what_leaks():
         "code": "IDs",
         "remark": "free text",
     }
-    assert {name: "filled" in how for name, how in model.leaks_.items()} == {"perk": True, "price": False}
+    assert {name: "filled" in how for name, how in model.leaks_.items()} == {
+        "perk": True,
+        "price": False,
+    }
     assert (model.n_dropped_rows_, model.n_samples_fit_) == (4, 196)
     chosen = AutoKNNClassifier(drop="price", keep=["code"], categorical=["age"]).fit(frame, "plan")
     assert "price" in chosen.dropped_columns_
@@ -224,7 +242,9 @@ def test_each_choice_can_be_fixed():
 
 
 def test_class_weights():
-    model = AutoKNNClassifier(3, class_weight="balanced", **RAW).fit([[0], [1], [2], [3]], list("abbb"))
+    model = AutoKNNClassifier(3, class_weight="balanced", **RAW).fit(
+        [[0], [1], [2], [3]], list("abbb")
+    )
     assert model.predict_proba([[1]])[0, 0] == pytest.approx(0.6)
 
 
@@ -239,7 +259,9 @@ def test_intervals_cover_what_they_say_and_adapt():
 
 def test_held_out_scores_owe_nothing_to_tuning():
     rng = np.random.default_rng(0)
-    model = AutoKNNClassifier(scoring="accuracy").fit(rng.normal(size=(120, 60)), np.arange(120) % 2)
+    model = AutoKNNClassifier(scoring="accuracy").fit(
+        rng.normal(size=(120, 60)), np.arange(120) % 2
+    )
     result = model.evaluate()
     assert 1 - model.tuning_score_ > 0.6 > result.score  # on pure noise
     assert result.baseline == 0.5
@@ -247,7 +269,9 @@ def test_held_out_scores_owe_nothing_to_tuning():
 
 
 def test_tiny_tables_and_lone_classes():
-    model = AutoKNNClassifier().fit([[7, 7], [7, 4], [3, 4], [1, 4]], ["bad", "odd", "good", "good"])
+    model = AutoKNNClassifier().fit(
+        [[7, 7], [7, 4], [3, 4], [1, 4]], ["bad", "odd", "good", "good"]
+    )
     assert (model.n_neighbors_, model.predict([[2, 4]])[0]) == (3, "good")
     assert AutoKNNRegressor().fit({"x": [1, 2, 3, 4]}, [2, 4, 6, 8]).predict({"x": [1]}) <= 4
 
@@ -264,7 +288,11 @@ def test_a_progress_bar(capsys):
         (FRAME[:2], list("ab"), "too few rows"),
         (FRAME.assign(k=1)[["k"]], CLASSES, "no usable column.*'k': constant"),
         (FRAME, "cty", "did you mean 'city'"),
-        (FRAME.astype(object).replace({FRAME.income[7]: "lots"}), CLASSES, "row 7: column 'income'.*'lots'"),
+        (
+            FRAME.astype(object).replace({FRAME.income[7]: "lots"}),
+            CLASSES,
+            "row 7: column 'income'.*'lots'",
+        ),
         (FRAME.assign(age=np.inf), CLASSES, "column 'age'.*'inf'"),
     ],
 )
@@ -280,7 +308,10 @@ def test_bad_tables(X, y, message):
     ("new", "message"),
     [
         (NEW.drop(columns="age"), "no column 'age'"),
-        (NEW.assign(income="12 apples"), "row 0: column 'income' holds numbers, but has '12 apples'"),
+        (
+            NEW.assign(income="12 apples"),
+            "row 0: column 'income' holds numbers, but has '12 apples'",
+        ),
         (NEW.assign(joined="soon"), "column 'joined' holds dates"),
         (NEW.assign(joined="01/02/2024"), "two ways"),
     ],

@@ -41,7 +41,9 @@ def refitted(kind, X, y, cv, scoring, groups=None, **settings):
 def test_folds_give_the_errors_of_refitting(scoring, weights):
     X, y, kind = problem(scoring, 2 if weights == "distance" else 3)
     splitter = selection.KFold if "error" in scoring else selection.StratifiedKFold
-    expected = refitted(kind, X, y, splitter(5, shuffle=True, random_state=0), scoring, weights=weights)
+    expected = refitted(
+        kind, X, y, splitter(5, shuffle=True, random_state=0), scoring, weights=weights
+    )
     curve = choose_k(X, y, KS, cv=5, scoring=scoring, weights=weights)
     np.testing.assert_allclose(curve.errors, expected, rtol=1e-9)
 
@@ -77,12 +79,18 @@ def test_other_forms_of_rows(cv):
     expected = choose_k(X, y, cv=cv).errors
     assert len(expected) == 50
     np.testing.assert_array_equal(choose_k(scipy.sparse.coo_array(X), y, cv=cv).errors, expected)
-    np.testing.assert_array_equal(choose_k(cdist(X, X), y, cv=cv, metric="precomputed").errors, expected)
+    np.testing.assert_array_equal(
+        choose_k(cdist(X, X), y, cv=cv, metric="precomputed").errors, expected
+    )
 
 
 def test_four_rows():
     curve = choose_k([[0], [1], [10], [11]], list("aabb"))
-    assert (curve.ks.tolist(), curve.errors[[0, 2]].tolist(), curve.best_k) == ([1, 2, 3], [0, 1], 3)
+    assert (curve.ks.tolist(), curve.errors[[0, 2]].tolist(), curve.best_k) == (
+        [1, 2, 3],
+        [0, 1],
+        3,
+    )
     assert "k=1 scored better" in str(curve)
     assert "last one tried" in str(curve)
     assert choose_k([[0], [1], [10], [11]], list("aabb"), any_k=True).best_k == 1

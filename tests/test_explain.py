@@ -29,7 +29,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.mark.parametrize(
-    "row", [[3, 7], np.array([[3, 7]]), {"strength": 7, "acid": 3}, pd.Series({"strength": 7, "acid": 3})]
+    "row",
+    [[3, 7], np.array([[3, 7]]), {"strength": 7, "acid": 3}, pd.Series({"strength": 7, "acid": 3})],
 )
 @pytest.mark.parametrize(
     "model", [nearkin.KNeighborsClassifier(3), nearkin.AutoKNNClassifier(3, scaling="none")]
@@ -46,7 +47,9 @@ def test_the_textbook_table(model, row):
     assert why.runners_up[0].shares == pytest.approx({"acid": 0.64, "strength": 0.36})
     assert why.neighbors[0].values == {"acid": 3, "strength": 4}
     assert str(why).endswith("good 2, bad 1: good")
-    assert why.to_frame()["acid"].tolist() == why.to_frame("polars")["acid"].to_list() == [3, 1, 7, 7]
+    assert (
+        why.to_frame()["acid"].tolist() == why.to_frame("polars")["acid"].to_list() == [3, 1, 7, 7]
+    )
     assert json.loads(why.to_json())["neighbors"][0]["label"] == "r"
 
 
@@ -80,7 +83,11 @@ def test_the_tally_is_the_prediction(seed, family, weights, rows, k):
 
 
 def test_the_mean_written_out():
-    why = nearkin.KNeighborsRegressor(2, weights="distance").fit([[0], [3], [9]], [10, 40, 0]).explain([1])
+    why = (
+        nearkin.KNeighborsRegressor(2, weights="distance")
+        .fit([[0], [3], [9]], [10, 40, 0])
+        .explain([1])
+    )
     assert "(1 \N{MULTIPLICATION SIGN} 10 + 0.5 \N{MULTIPLICATION SIGN} 40) / 1.5 = 20" in str(why)
 
 
@@ -119,7 +126,10 @@ def test_sparse_precomputed_and_several_outputs(tmp_path):
         model = nearkin.KNeighborsClassifier(metric=metric).fit(rows, y)
         assert model.explain(rows[:1]).votes == expected
         model.report(tmp_path / "report.html", rows[:1])
-    assert nearkin.KNeighborsClassifier().fit(X, np.c_[1 - y, y]).explain(X[0], output=1).votes == expected
+    assert (
+        nearkin.KNeighborsClassifier().fit(X, np.c_[1 - y, y]).explain(X[0], output=1).votes
+        == expected
+    )
 
 
 def test_nobody_in_reach():
@@ -137,7 +147,9 @@ def test_the_edge_has_the_shape_of_the_metric(p):
     edge, spokes = (each for each in ax.collections if isinstance(each, LineCollection))
     lengths = np.linalg.norm(np.vstack(edge.get_segments()) - [3, 7], p, axis=1)
     np.testing.assert_allclose(lengths, why.distances[-1], rtol=0.01)
-    assert [end.tolist() for _, end in spokes.get_segments()] == TISSUES.to_numpy()[why.indices].tolist()
+    assert [end.tolist() for _, end in spokes.get_segments()] == TISSUES.to_numpy()[
+        why.indices
+    ].tolist()
 
 
 def test_pictures_of_more_columns():
@@ -165,7 +177,11 @@ def odd_model():
 def test_labels_stay_as_typed(odd_model):
     model, frame = odd_model
     why = model.explain([2, 2])
-    for draw, labels in [(why.plot, ODD), (model.evaluate().plot, ODD), (model.plot_column_weights, frame)]:
+    for draw, labels in [
+        (why.plot, ODD),
+        (model.evaluate().plot, ODD),
+        (model.plot_column_weights, frame),
+    ]:
         picture = html.unescape(rendered(draw, "svg", (7, 5)).decode())
         assert all(f">{label}<" in picture for label in labels)
     assert all(label in str(why) for label in ODD)
@@ -205,11 +221,20 @@ def test_the_report_in_a_browser(odd_model, tmp_path, width):
             spills: page.documentElement.scrollWidth > page.documentElement.clientWidth,
         }})"></iframe>"""
     )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    command = [
+        CHROMIUM,
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
     shown = subprocess.run(
-        [*command, (tmp_path / "frame.html").as_uri()], capture_output=True, text=True, timeout=120, check=True
+        [*command, (tmp_path / "frame.html").as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
     ).stdout
     assert json.loads(html.unescape(re.search("<body>(.*)</body>", shown, re.DOTALL)[1])) == {
         "heading": f"Predicting {ODD[0]}",

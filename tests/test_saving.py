@@ -31,9 +31,24 @@ def path(tmp_path):
         (nearkin.AutoKNNRegressor(p=np.inf), FRAME, AMOUNTS, "predict_interval"),
         (nearkin.KNeighborsClassifier(class_weight={1: 2}), X, np.arange(60) % 3, "predict_proba"),
         (nearkin.KNeighborsClassifier(), X, [1, "a", datetime.date(2020, 1, 1)] * 20, "predict"),
-        (nearkin.KNeighborsClassifier(), scipy.sparse.csr_matrix(X), np.c_[CLASSES, CLASSES[::-1]], "predict"),
-        (nearkin.KNeighborsRegressor(metric_params={"w": np.array([1, 9])}), X, AMOUNTS.astype("f"), "predict"),
-        (nearkin.RadiusNeighborsClassifier(9e3, outlier_label="most_frequent"), X, CLASSES, "predict"),
+        (
+            nearkin.KNeighborsClassifier(),
+            scipy.sparse.csr_matrix(X),
+            np.c_[CLASSES, CLASSES[::-1]],
+            "predict",
+        ),
+        (
+            nearkin.KNeighborsRegressor(metric_params={"w": np.array([1, 9])}),
+            X,
+            AMOUNTS.astype("f"),
+            "predict",
+        ),
+        (
+            nearkin.RadiusNeighborsClassifier(9e3, outlier_label="most_frequent"),
+            X,
+            CLASSES,
+            "predict",
+        ),
         (nearkin.RadiusNeighborsRegressor(9e3), X, AMOUNTS[:, None], "predict"),
         (nearkin.NearestNeighbors(metric="cosine"), X, None, "kneighbors"),
         (nearkin.KNeighborsTransformer(), X, None, "transform"),
@@ -81,7 +96,10 @@ def test_no_change_to_a_file_gives_another_answer(path):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [(b'"version": 1', b'"version": 2', "format 2.*upgrade"), (b'"uniform"', b'"distance"', "altered")],
+    [
+        (b'"version": 1', b'"version": 2', "format 2.*upgrade"),
+        (b'"uniform"', b'"distance"', "altered"),
+    ],
 )
 def test_a_file_that_was_packed_again(path, old, new, message):
     nearkin.KNeighborsRegressor().fit(X, AMOUNTS).save(path)

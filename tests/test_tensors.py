@@ -135,7 +135,10 @@ def test_choosing_and_explaining():
     X = table(300).requires_grad_()
     y = (X[:, 0] > 0).long()
     for cv in ("loo", 3):
-        curve, expected = nearkin.choose_k(X, y, cv=cv), nearkin.choose_k(plain(X), to_host(y), cv=cv)
+        curve, expected = (
+            nearkin.choose_k(X, y, cv=cv),
+            nearkin.choose_k(plain(X), to_host(y), cv=cv),
+        )
         assert curve.errors.device == X.device
         assert (curve.errors.tolist(), str(curve)) == (expected.errors.tolist(), str(expected))
     for make in (nearkin.KNeighborsClassifier, lambda: nearkin.AutoKNNClassifier(metric="l2")):

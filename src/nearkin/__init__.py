@@ -22,8 +22,6 @@ __version__ = "0.1.0"
 __all__ = [
     "AutoKNNClassifier",
     "AutoKNNRegressor",
-    "choose_k",
-    "load",
     "Index",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -32,7 +30,9 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "choose_k",
     "kneighbors_graph",
+    "load",
     "radius_neighbors_graph",
 ]
 

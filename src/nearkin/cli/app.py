@@ -1,6 +1,7 @@
 """The `nearkin` command. The library takes a second to load, so only `jobs` imports it."""
 
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -233,4 +234,8 @@ def report(
 
 
 def main() -> None:
-    app(prog_name="nearkin")
+    gc.set_threshold(200_000)  # most objects are those of imports, and live to the end
+    try:
+        app(prog_name="nearkin")
+    finally:
+        gc.freeze()

@@ -11,15 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.cli.options import Columns, Fitting, Reading
-from nearkin.estimators.auto import AutoKNNClassifier, AutoKNNRegressor
-from nearkin.estimators.saving import load
 from nearkin.files.reading import ReadOptions, read_array, read_parts, read_table
 from nearkin.files.writing import batch_of, rounded, writer_for
+from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.meaning import read_column
 from nearkin.learn.columns.measuring import Measured
 from nearkin.learn.columns.spelling import Spelling
 from nearkin.learn.columns.table import Table
 from nearkin.learn.columns.targets import holds_classes
+from nearkin.learn.fitting import Settings, fit_table
+from nearkin.learn.stored import load_model, save_model
+from nearkin.learn.summary import summary_of
+from nearkin.learn.table_study import TableStudy
 from nearkin.search.catalogue import POWERS
 from nearkin.search.index import Index
 from nearkin.show.progress import is_watched, progress
@@ -96,30 +99,35 @@ class Job:
             return read_table(self._path, self._options, self._notes)
 
     @functools.cached_property
-    def _model(self) -> Any:
-        model = self._loaded() if is_archive(self._path) else self._fitted()
-        self._notes += model.summary().splitlines()
-        return model
+    def _made(self) -> tuple[TableModel, Settings]:
+        model, settings = self._loaded() if (saved := is_archive(self._path)) else self._fitted()
+        self._notes += summary_of(model, TableStudy(model), brief=saved)
+        return model, settings
 
-    def _loaded(self) -> Any:
-        model = load(self._path)
-        if not isinstance(model, AutoKNNClassifier | AutoKNNRegressor):
-            raise ValueError(
-                f"{self._path} holds a {type(model).__name__}, which only Python can use"
-            )
+    @property
+    def _model(self) -> TableModel:
+        return self._made[0]
+
+    def _estimator(self) -> Any:
+        from nearkin.estimators.auto import estimator_for  # only folds need scikit-learn
+
+        return estimator_for(*self._made)
+
+    def _loaded(self) -> tuple[TableModel, Settings]:
+        model, settings = load_model(self._path)
         given = (
             dataclasses.asdict(self._fitting)
             | dataclasses.asdict(self._columns)
             | {"group": self._group}
         )
-        if given["target"] == model._model.training.target_name:
+        if given["target"] == model.training.target_name:
             del given["target"]
         if fixed := next((name for name, value in given.items() if value), None):
             option = f"-{fixed}" if len(fixed) == 1 else f"--{fixed.replace('_', '-')}"
             raise ValueError(f"{self._path} is already fitted, so {option} needs the table instead")
-        return model
+        return model, settings
 
-    def _fitted(self) -> Any:
+    def _fitted(self) -> tuple[TableModel, Settings]:
         table, given = self._table, self._fitting
         if given.target is None:
             raise ValueError(
@@ -136,8 +144,8 @@ class Job:
             raise ValueError(
                 "--balanced is for classes; add --task classification if that is meant"
             )
-        own = {"class_weight": "balanced" if given.balanced else None, "any_k": given.any_k}
-        model = (AutoKNNClassifier if classes else AutoKNNRegressor)(
+        settings = Settings(
+            classes,
             given.k,
             weights=given.weights,
             metric=given.metric,
@@ -145,34 +153,34 @@ class Job:
             scaling=given.scale,
             column_weights=given.column_weights,
             scoring=given.score,
+            drop=named["drop"],
+            keep=named["keep"],
+            categorical=named["categorical"],
             missing=list(self._options.missing),
-            progress=is_watched(),
-            **named,
-            **own if classes else {},
-        ).fit(table, table.names[place])
-        if (
-            classes
-            and given.task is None
-            and all(label.isdigit() for label in model.classes_)
-            and len(model.classes_) > 2
-        ):
+            class_weight="balanced" if given.balanced else None,
+            any_k=given.any_k,
+        )
+        watched = dataclasses.replace(settings, progress=is_watched())
+        model = fit_table(table, table.names[place], None, watched)
+        labels = [] if model.training.classes is None else model.training.classes.tolist()
+        if given.task is None and len(labels) > 2 and all(label.isdigit() for label in labels):
             self._notes.append(
-                "The target's whole numbers are taken for classes; --task regression averages them."
+                "The target's numbers are taken for classes; --task regression averages them."
             )
-        return model.set_params(progress=None)
+        return model, settings
 
     def _read(self, path: str) -> Table:
-        return read_table(path, self._options, self._notes, self._model._model.training.header)
+        return read_table(path, self._options, self._notes, self._model.training.header)
 
     def _groups(self) -> np.ndarray | None:
         if not self._group:
             return None
-        table = self._table
-        rows = table.labels.searchsorted(self._model._model.training.labels)  # type: ignore[union-attr]
+        table, kept = self._table, self._model.training.labels
+        rows = np.isin(np.asarray(table.labels), np.asarray(kept))
         return read_column(table, table.locate(self._group), categorical=True).values[rows]
 
     def fit(self, output: str) -> None:
-        self._model.save(output)
+        save_model(output, *self._made)
         _tell([*self._notes, f"Saved {output}, which holds the training rows."])
 
     def predict(self, new: str, output: str | None, *, raw: bool) -> None:
@@ -180,10 +188,8 @@ class Job:
 
         def parts(report: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
             nonlocal done
-            for header, table in read_parts(
-                new, self._options, self._notes, model._model.training.header
-            ):
-                answers, shares = model._answered(table)
+            for header, table in read_parts(new, self._options, self._notes, model.training.header):
+                answers, shares = model.answers(model.points(table))
                 if shares is None:
                     added = [rounded(answers, 15), pa.nulls(len(table), pa.float64())]
                 else:
@@ -201,7 +207,7 @@ class Job:
     def evaluate(
         self, test: str | None, folds: int | None, plot: str | None, *, json: bool
     ) -> None:
-        draw, model = _drawer(plot), self._model
+        draw, model = _drawer(plot), self._estimator()
         with progress("Evaluating"):
             result = model.evaluate(
                 self._read(test) if test else None, cv=folds, groups=self._groups()
@@ -212,14 +218,14 @@ class Job:
 
     def choose_k(self, most: int | None, output: str | None, plot: str | None) -> None:
         write, draw, model = writer_for(output, raw=False), _drawer(plot), self._model
-        curve = model._model.curve_to(most) if most else model.curve_
+        curve = model.curve_to(most) if most else model.tuned.curve
         draw(curve.plot)
         _tell(self._notes + str(curve).splitlines()[:1] + curve.notes * bool(most))
         errors = [rounded(part, 5) for part in (curve.errors, curve.standard_errors)]
         write([batch_of(["k", "error", "standard_error"], [curve.ks, *errors])])
 
     def typed_row(self, words: list[str]) -> Table:
-        training = self._model._model.training
+        training = self._model.training
         known, values = Table(training.header, [], file=self._path), {}
         for word in words:
             name, equals, value = (
@@ -249,13 +255,13 @@ class Job:
         return table.take(np.array([(row or 1) - 1]))
 
     def explain(self, row: Table, plot: str | None, *, json: bool) -> None:
-        draw, why = _drawer(plot), self._model.explain(row)
+        draw, why = _drawer(plot), TableStudy(self._model).explain(row)
         draw(why.plot)
         _tell(self._notes)
         _print(why.to_json(ensure_ascii=False) if json else str(why))
 
     def report(self, new: str | None, output: str, folds: int | None) -> None:
-        model = self._model
+        model = self._estimator()
         with progress("Writing the report"):
             model.report(output, self._read(new) if new else None, cv=folds, groups=self._groups())
         _tell([*self._notes, f"Wrote {output}."])

@@ -117,7 +117,8 @@ class Inspectable(abc.ABC):
         return folds, method
 
     def _cross_validated(self, cv: Any, groups: Any) -> tuple[Evaluation, Folds]:
-        study, (folds, method), parts = self._study(), self._folds(cv, to_host(groups)), []
+        study, (folds, method) = self._study(), self._folds(cv, to_host(groups))
+        parts: list[Any] = []
         for train, test in folds:
             try:
                 predicted, confidence = self._refitted(train)._answered(self._rows(test, train))
@@ -125,10 +126,8 @@ class Inspectable(abc.ABC):
                 raise ValueError(f"with {len(test)} of the rows held out, {error}") from None
             guessed = np.full(len(test), _guess(study, train))
             parts.append((test, _coded(predicted, study.classes), guessed, confidence))
-        rows, predicted, guessed, shares = (
-            None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)
-        )
-        assert rows is not None and predicted is not None and guessed is not None  # noqa: PT018
+        rows, predicted, guessed = (np.concatenate([part[i] for part in parts]) for i in range(3))
+        shares = None if study.classes is None else np.concatenate([part[3] for part in parts])
         weights = np.ones(len(rows)) if study.sample_weights is None else study.sample_weights[rows]
         return Evaluation(
             method,
@@ -161,9 +160,8 @@ class Inspectable(abc.ABC):
         """
         from nearkin.show.pages import Report, report_html
 
-        study, rows, count, mistakes = self._study(), [], 0, []
-        if new is not None:
-            rows, count = self._each_row(new, _MOST_EXPLAINED)
+        study, mistakes = self._study(), []
+        rows, count = ([], 0) if new is None else self._each_row(new, _MOST_EXPLAINED)
         explained = [study.explain(row) for row in rows]
         evaluation: Evaluation | str
         try:

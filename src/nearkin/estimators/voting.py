@@ -11,7 +11,7 @@ from nearkin.estimators.base import NeighborsBase, is_plain
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
-from nearkin.learn.labels import as_labels, row_labels
+from nearkin.learn.labels import as_labels, checked_weights, name_of, row_labels
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
@@ -61,7 +61,7 @@ class Voting(Inspectable, NeighborsBase):
             raise
         self._row_labels, self._target_name = (
             row_labels(X),
-            str(getattr(y, "name", None) or "target"),
+            name_of(y),
         )
         return self
 
@@ -134,21 +134,6 @@ class Voting(Inspectable, NeighborsBase):
         super()._restore(stored)
         self._fit_targets(stored["y"], stored["sample_weight"])
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
-
-
-def checked_weights(given: Any, count: int, name: str) -> np.ndarray:
-    weights = np.array(given, np.float64)
-    weights = np.full(count, weights) if weights.ndim == 0 else weights
-    if weights.shape != (count,):
-        raise ValueError(f"{name} has shape {weights.shape}, but there are {count} rows")
-    if len(wrong := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
-        raise ValueError(
-            f"{name} is {weights[wrong[0]]} at row {wrong[0]}; a weight must be finite and not "
-            "negative"
-        )
-    if not weights.any():
-        raise ValueError(f"{name} gives every row a weight of zero")
-    return weights
 
 
 class NearestVoting(KNeighborsMixin, Voting):

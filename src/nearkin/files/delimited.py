@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
 import clevercsv
 import numpy as np
@@ -90,7 +90,8 @@ def _regular(block: str, count: int, separator: str) -> list[pa.Array] | None:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block.encode()),
             pyarrow.csv.ReadOptions(column_names=names or ["0"], block_size=2**21),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in block, ignore_empty_lines=False
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values='"' in block, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys([*names, "0"], pa.string())),
         )
@@ -99,9 +100,7 @@ def _regular(block: str, count: int, separator: str) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in table.columns] if len(table) == count else None
 
 
-def _records(
-    reader: "csv.Reader", first: int, count: int, name: str
-) -> Iterator[tuple[int, list[str]]]:  # type: ignore[name-defined]
+def _records(reader: Any, first: int, count: int, name: str) -> Iterator[tuple[int, list[str]]]:
     """Those that start in a block's lines. The last may run on past them."""
     while reader.line_num < count:
         line = first + reader.line_num

@@ -72,7 +72,9 @@ class Framing:
         has_header = (named or self._heads(head, first)) if has_header is None else has_header
         cells = [cell.removeprefix("# ") if cell else cell for cell in head.row(first)]
         if units := has_header and _holds_units(head.cut(slice(first + 1, None))):
-            self._notes.append(f"Skipped the units of {self._name}, on line {head.lines[first + 1]}.")
+            self._notes.append(
+                f"Skipped the units of {self._name}, on line {head.lines[first + 1]}."
+            )
         body = self._held = self._held.cut(slice(first + has_header + units, None))
         used = [is_filled(column) for column in body.columns]
         width = (

@@ -45,7 +45,7 @@ def is_filled(column: Any) -> np.ndarray:
 
 def grids_of(rows: Iterable[tuple[int, Sequence[str]]], name: str) -> Iterator[Grid]:
     """From each row's line and cells."""
-    lines, batch, width = [], [], 1
+    lines, batch, width = list[int](), list[Sequence[str]](), 1
     for line, cells in itertools.chain(rows, [(0, ())]):
         if len(cells) > MOST_COLUMNS:
             raise too_wide(name, line)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import chardet
 import numpy as np
@@ -28,6 +28,11 @@ from nearkin.storage.archive import is_archive
 _ROWS_AT_ONCE = 2**16
 _HEAD = 2**16
 _PROBE = 2**25  # bytes of a gzip from which its size is judged
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp932", "cp949", "gb18030", "big5"),
+)
 _BOMB = 100  # times its size; a table expands less
 
 
@@ -82,10 +87,12 @@ def read_parts(
     if is_archive(path):
         raise ValueError(f"{name} is a saved model, where a table is needed")
     try:
-        with _opened(path, name, whole) as stream:
-            for part in _parts(stream, name, options, notes, expected, spelling):
+        with contextlib.ExitStack() as stack:
+            stream = _opened(stack, path, name, whole)
+            for part in _parts(stack, stream, name, options, notes, expected, spelling):
                 yield Part(
-                    part.header, dataclasses.replace(part.table, file=name, spelling=spelling, notes=notes)
+                    part.header,
+                    dataclasses.replace(part.table, file=name, spelling=spelling, notes=notes),
                 )
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be decoded ({error}); pass --encoding") from None
@@ -93,22 +100,20 @@ def read_parts(
         raise ValueError(f"{name} is cut short or damaged ({error})") from None
 
 
-@contextlib.contextmanager
-def _opened(path: str, name: str, whole: bool) -> Iterator[BinaryIO]:
-    with contextlib.ExitStack() as stack:
-        stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        if path == "-" or not stream.seekable():
-            spool = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, spool)
-            stream = spool
-        size, packed = stream.seek(0, io.SEEK_END), _head(stream).startswith(b"\x1f\x8b")
-        ratio = 1.0
-        if packed:
-            raw, stream = stream, stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
-            ratio = len(stream.read(_PROBE)) / raw.tell()
-        if whole or ratio > _BOMB:
-            check_size(size * ratio, name)
-        yield stream
+def _opened(stack: contextlib.ExitStack, path: str, name: str, whole: bool) -> BinaryIO:
+    """Unpacked, and able to go back to its start."""
+    stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    if path == "-" or not stream.seekable():
+        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(stream, spool)
+        stream = spool
+    size, ratio = stream.seek(0, io.SEEK_END), 1.0
+    if _head(stream).startswith(b"\x1f\x8b"):
+        packed, stream = stream, stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
+        ratio = len(stream.read(_PROBE)) / packed.tell()
+    if whole or ratio > _BOMB:
+        check_size(size * ratio, name)
+    return stream
 
 
 def _head(stream: BinaryIO) -> bytes:
@@ -118,13 +123,25 @@ def _head(stream: BinaryIO) -> bytes:
     return head
 
 
-def _decoded(stream: BinaryIO, encoding: str | None) -> io.TextIOWrapper:
+def _telling_bytes(stream: BinaryIO) -> bytes:
+    """Those that tell encodings apart. They may lie anywhere, and digits would drown them."""
+    if b"\0" in (head := _head(stream)) or head.startswith(codecs.BOM_UTF8):
+        return head
+    blocks = iter(lambda: stream.read(_HEAD) + stream.readline(_HEAD), b"")
+    block = next((block for block in blocks if not block.isascii()), b"")
+    return b" ".join(word for word in re.findall(rb"[\x40-\xff]+", block) if not word.isascii())
+
+
+def _decoded(
+    stream: BinaryIO, name: str, encoding: str | None, notes: list[str]
+) -> io.TextIOWrapper:
     if encoding is None:
-        sample = _head(stream)
-        if b"\0" not in sample:  # the first bytes that tell encodings apart may lie anywhere
-            blocks = iter(lambda: stream.read(_HEAD) + stream.readline(_HEAD), b"")
-            sample = next((block for block in blocks if not block.isascii()), b"")
-        encoding = (chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"] if sample else None) or "utf-8"
+        encoding = (
+            chardet.detect(_telling_bytes(stream), include_encodings=_ENCODINGS)["encoding"]
+            or "utf-8"
+        )
+        if not encoding.lower().startswith("utf"):
+            notes.append(f"Read {name} as {encoding}; if its accents look wrong, pass --encoding.")
     try:
         encoding = codecs.lookup(encoding).name
     except LookupError:
@@ -134,6 +151,7 @@ def _decoded(stream: BinaryIO, encoding: str | None) -> io.TextIOWrapper:
 
 
 def _parts(
+    stack: contextlib.ExitStack,
     stream: BinaryIO,
     name: str,
     options: ReadOptions,
@@ -141,7 +159,8 @@ def _parts(
     expected: Collection[str],
     spelling: Spelling,
 ) -> Iterator[Part]:
-    head, header, nominal, usual_mark = _head(stream), None, set[int](), "."
+    head, header, nominal = _head(stream), None, set[int]()
+    usual_mark: str | None = "."
     if head.startswith((b"PAR1", b"\x93NUMPY")):
         yield from _typed_parts(stream, name)
         return
@@ -150,7 +169,7 @@ def _parts(
 
         grids = read_workbook(stream, name, options.sheet, notes)
     else:
-        text = _decoded(stream, options.encoding)
+        text = stack.enter_context(_decoded(stream, name, options.encoding, notes))
         start = text.read(_HEAD)
         text.seek(0)
         if re.match(r'\s*(\[\s*)?\{\s*"', start):
@@ -161,7 +180,7 @@ def _parts(
             header, nominal, grids = read_arff(text, name)
         else:
             separator, grids = read_delimited(text, name, options.separator)
-            usual_mark = cast(str, "." if separator == "," else None)
+            usual_mark = "." if separator == "," else None
     framing = Framing(
         grids, name, notes, has_header=options.header, expected=expected, header=header
     )
@@ -180,9 +199,7 @@ def _parts(
 
 def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Part]:
     if not _head(stream).startswith(b"PAR1"):
-        table = as_table(
-            np.atleast_2d(read_array(name) if name.lower().endswith(".npy") else np.load(stream))
-        )
+        table = as_table(np.atleast_2d(np.load(stream, allow_pickle=False)))
         names, rows = _names(None, len(table.names)), np.arange(1, len(table) + 1)
         yield Part(names, Table(names, table.cells, False, rows))
         return

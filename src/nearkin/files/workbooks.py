@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import functools
 import re
 import zipfile
 from collections.abc import Iterator
@@ -40,15 +41,16 @@ def read_workbook(
             _check_extent(stream, name)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
+        opened = functools.partial(book.get_sheet_by_name, load_merged_cells=True)
         names = [
             each.name
             for each in book.sheets_metadata
             if sheet or each.visible == SheetVisibleEnum.Visible
         ]
         if sheet is None:
-            sheets = (book.get_sheet_by_name(each) for each in names)
+            sheets = (opened(each) for each in names)
             chosen = next((each for each in sheets if each.height > 1 and each.width > 1), None)
-            chosen = chosen or book.get_sheet_by_name(names[0])
+            chosen = chosen or opened(names[0])
             if len(names) > 1:
                 notes.append(f"Read sheet {chosen.name!r} of {name}; --sheet picks among {names}.")
         else:
@@ -57,8 +59,13 @@ def read_workbook(
             }
             if sheet.lower() not in known:
                 raise ValueError(f"{name} has no sheet {sheet!r}; it has {names}")
-            chosen = book.get_sheet_by_name(known[sheet.lower()])
+            chosen = opened(known[sheet.lower()])
         rows = chosen.to_python(skip_empty_area=False)
+        for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
+            for row in (
+                rows[top + 1 : bottom + 1] if left == right else ()
+            ):  # one value for them all
+                row[left : left + 1] = rows[top][left : left + 1]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{name} is not a workbook that can be read ({error})") from None
     return grids_of(((n, list(map(as_text, row))) for n, row in enumerate(rows, 1)), name)

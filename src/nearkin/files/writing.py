@@ -50,9 +50,7 @@ def _texts(column: Any) -> Any:
 def _escaped(column: Any, separator: str, raw: bool) -> Any:
     texts = _texts(column)
     characters = bytes(texts.buffers()[2] or b"")
-    if not characters.translate(None, b"0123456789.-") and not (
-        b"-" in characters and _may_not_be_numbers(texts)
-    ):
+    if not characters.translate(None, b"0123456789.-") and _minus_only_signs(texts, characters):
         return texts
     if not raw and any(mark in characters for mark in b"-=+@"):
         risky = pc.and_not(*(pc.match_substring_regex(texts, each) for each in (_FORMULA, _NUMBER)))
@@ -63,12 +61,13 @@ def _escaped(column: Any, separator: str, raw: bool) -> Any:
     return texts
 
 
-def _may_not_be_numbers(texts: Any) -> bool:
-    try:
-        texts.filter(pc.starts_with(texts, "-")).cast(pa.float64())
-    except pa.ArrowInvalid:
+def _minus_only_signs(texts: Any, characters: bytes) -> bool:
+    """Whether every minus starts a cell and has something after it."""
+    if b"-" not in characters:
         return True
-    return False
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    signs = np.frombuffer(characters, np.uint8)[offsets[:-1][np.diff(offsets) > 1]] == ord("-")
+    return bool(signs.sum() == characters.count(b"-", offsets[0], offsets[-1]))
 
 
 def _write_delimited(parts: Parts, stream: BinaryIO, separator: str, raw: bool) -> None:

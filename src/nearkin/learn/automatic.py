@@ -14,11 +14,10 @@ from nearkin.learn.columns.table import Table
 from nearkin.learn.intervals import Calibration
 from nearkin.learn.pool import Pool
 from nearkin.learn.training import Training, read_matching
-from nearkin.learn.tuning.choices import QUERIES, ROWS, Choices, Tuned, choose
+from nearkin.learn.tuning.choices import QUERIES, Tuned
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.tuning.held_out import held_out_errors
-from nearkin.learn.tuning.records import Records, canonical, originals_of
-from nearkin.learn.tuning.relevance import leaks
+from nearkin.learn.tuning.records import Records
 from nearkin.search.threads import slices
 
 _VOTERS_AT_ONCE = 2**19
@@ -99,6 +98,13 @@ class TableModel:
         best, shares = self._answers(points, summary, k).T
         return best.astype(np.int64), shares
 
+    def answers(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The predictions and, for classes, their shares of the vote."""
+        if self.training.classes is None:
+            return self.means(points), None
+        best, shares = self.winners(points)
+        return self.training.classes[best], shares
+
     def shares(self, points: np.ndarray) -> np.ndarray:
         return self._answers(points, functools.partial(vote.shares, classes=len(self._classes)))
 
@@ -114,30 +120,3 @@ class TableModel:
     def _classes(self) -> np.ndarray:
         assert self.training.classes is not None
         return self.training.classes
-
-
-def fit_table(
-    training: Training,
-    row_weights: np.ndarray,
-    fixed: Choices,
-    score: str,
-    report: Callable[[str], None],
-    *,
-    any_k: bool,
-    **search: Any,
-) -> TableModel:
-    """Fixed column weights go with the training's kept columns."""
-    report("Putting the rows in order")
-    kept = training.kept
-    records, order = canonical(kept, training.targets, row_weights)
-    names = [column.name for column in records.columns]
-    if fixed.column_weights is not None:
-        weights = dict(zip((column.name for column in kept), fixed.column_weights, strict=True))
-        fixed = fixed._replace(column_weights=np.array([weights[name] for name in names]))
-    tuned, pool = choose(records, fixed, score, report, any_k=any_k, **search)
-    found = leaks(records.take(records.sample(ROWS)))
-    originals = originals_of(records, order)
-    found = {column.name: found[column.name] for column in kept if column.name in found}
-    model = TableModel(training, tuned, names, order, row_weights, originals, found, search)
-    vars(model)["pool"] = pool.relabelled(training.targets[order])
-    return model

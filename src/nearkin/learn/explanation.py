@@ -83,22 +83,22 @@ class Explanation:
         ranks = copies.cumsum() - copies + 1
         if study.shares_ties:
             ranks = ranks[distances.searchsorted(distances)]
-        names, shares = list(self.query), self._shares
-        return [
-            Neighbor(
-                row=int(rows[i]),
-                label=study.label_of(rows[i]),
-                distance=float(distances[i]),
-                rank=int(ranks[i]),
-                votes=i < len(weights),
-                target=study.target_of(targets[i]),
-                weight=float(weights[i]) if i < len(weights) else 0.0,
-                copies=int(copies[i]),
-                values=dict(zip(names, self._cells[i], strict=True)),
-                shares={} if shares is None else _largest_first(names, shares[i]),
-            )
-            for i in range(len(rows))
-        ]
+        names, voters = list(self.query), len(weights)
+        columns = (
+            rows.tolist(),
+            plain_list(rows if study.labels is None else study.labels[rows]),
+            distances.tolist(),
+            ranks.tolist(),
+            [place < voters for place in range(len(rows))],
+            plain_list(targets if study.classes is None else study.classes[targets]),
+            weights.tolist() + [0.0] * (len(rows) - voters),
+            copies.tolist(),
+            [dict(zip(names, cells, strict=True)) for cells in self._cells],
+            _largest_first(
+                names, np.empty((len(rows), 0)) if self._shares is None else self._shares
+            ),
+        )
+        return list(map(Neighbor._make, zip(*columns, strict=True)))
 
     @property
     def neighbors(self) -> list[Neighbor]:
@@ -166,7 +166,8 @@ class Explanation:
             columns[own] = [row.values[name] for row in self.rows]
         for name in self.query if self._shares is not None else ():
             columns[f"{name} (share)"] = [row.shares.get(name, 0.0) for row in self.rows]
-        return nw.from_dict(columns, backend=backend or next(installed)).to_native()
+        chosen: Any = backend or next(installed)
+        return nw.from_dict(columns, backend=chosen).to_native()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -199,8 +200,11 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _largest_first(names: list[str], shares: np.ndarray) -> dict[str, float]:
+def plain_list(values: np.ndarray) -> list[Any]:
+    return [plain(value) for value in values] if values.dtype.kind in "OM" else values.tolist()
+
+
+def _largest_first(names: list[str], shares: np.ndarray) -> list[dict[str, float]]:
     order = np.argsort(-shares, kind="stable")
-    return {
-        names[j]: share for j, share in zip(order, shares[order].tolist(), strict=True) if share
-    }
+    ranked = zip(order.tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True)
+    return [{names[j]: share for j, share in zip(*row, strict=True) if share} for row in ranked]

@@ -74,3 +74,22 @@ def row_labels(X: Any) -> np.ndarray | None:
     if index is None or (getattr(index, "start", 1) == 0 and index.step == 1):
         return None
     return index.to_numpy(copy=True)
+
+
+def name_of(y: Any) -> str:
+    return str(getattr(y, "name", None) or "target")
+
+
+def checked_weights(given: Any, count: int, name: str) -> np.ndarray:
+    weights = np.array(given, np.float64)
+    weights = np.full(count, weights) if weights.ndim == 0 else weights
+    if weights.shape != (count,):
+        raise ValueError(f"{name} has shape {weights.shape}, but there are {count} rows")
+    if len(wrong := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
+        raise ValueError(
+            f"{name} is {weights[wrong[0]]} at row {wrong[0]}; a weight must be finite and not "
+            "negative"
+        )
+    if not weights.any():
+        raise ValueError(f"{name} gives every row a weight of zero")
+    return weights

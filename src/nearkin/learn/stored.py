@@ -6,9 +6,27 @@ from typing import Any
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.coding import Distance, Layout, Levels, Scale
 from nearkin.learn.columns.meaning import Column
+from nearkin.learn.fitting import Settings
 from nearkin.learn.training import Training
 from nearkin.learn.tuning.choices import Tuned
 from nearkin.learn.tuning.curve import Curve
+from nearkin.storage import archive
+
+_KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
+
+
+def save_model(path: str, model: TableModel, settings: Settings) -> None:
+    """The file that the estimator would save, without the time that scikit-learn takes to load."""
+    content = {"settings": settings.parameters, "fitted": to_stored(model)}
+    archive.save(path, _KINDS[settings.classifying], content)
+
+
+def load_model(path: str) -> tuple[TableModel, Settings]:
+    with archive.opened(path) as (kind, content):
+        if kind not in _KINDS.values():
+            raise archive.WrongKind(f"{path} holds a {kind}, which only Python can use")
+        settings = Settings(kind == _KINDS[True], **content["settings"])
+        return from_stored(content["fitted"], n_jobs=settings.n_jobs), settings
 
 
 def _fields(record: Any) -> dict[str, Any]:

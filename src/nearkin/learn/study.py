@@ -83,7 +83,11 @@ class Study(abc.ABC):
 
     @property
     def method(self) -> str:
-        who = f"The {self.k} nearest".replace(" 1 ", " ") if self.k else f"Those within {self.radius:g}"
+        who = (
+            f"The {self.k} nearest".replace(" 1 ", " ")
+            if self.k
+            else f"Those within {self.radius:g}"
+        )
         scaled = {"standard": "standardised", "rank": "ranked", "range": "0-to-1"}.get(self.scaling)
         weighted = self.importances is not None and np.ptp(self.importances) > 0
         kinds = ", ".join(filter(None, [scaled, "weighted" * bool(weighted)]))

@@ -18,7 +18,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def summary_of(model: TableModel, study: Study) -> list[str]:
+def summary_of(model: TableModel, study: Study, *, brief: bool = False) -> list[str]:
     training, curve = model.training, model.tuned.curve
     target, columns = repr(training.target_name), counted(len(study.names), "column")
     lines = [
@@ -27,6 +27,8 @@ def summary_of(model: TableModel, study: Study) -> list[str]:
         else f"Classifying {target} into {len(training.classes):,} classes from {columns}.",
         study.method,
     ]
+    if brief:
+        return lines + _leaks_of(model)
     weights = model.tuned.layout.weights
     if np.ptp(weights):
         ranked = sorted(zip(model.names, weights, strict=True), key=lambda pair: -pair[1])
@@ -38,6 +40,10 @@ def summary_of(model: TableModel, study: Study) -> list[str]:
     return lines + curve.notes * (curve.best_k == model.tuned.k) + cautions_of(model)
 
 
+def _leaks_of(model: TableModel) -> list[str]:
+    return [f"Probable leak in {name!r}: {how}." for name, how in model.leaks.items()]
+
+
 def cautions_of(model: TableModel) -> list[str]:
     training, lines = model.training, []
     if training.left_out:
@@ -47,7 +53,7 @@ def cautions_of(model: TableModel) -> list[str]:
         lines.append(f"Skipped {counted(count, 'row')} with no {training.target_name!r}.")
     if count := int((model.originals != np.arange(len(model.originals))).sum()):
         lines.append(f"Found {counted(count, 'repeated row')}; repeats are held out together.")
-    lines += [f"Probable leak in {name!r}: {how}." for name, how in model.leaks.items()]
+    lines += _leaks_of(model)
     for marker, names in likely_markers(training.kept).items():
         option = (
             f"--missing {marker:g}" if training.label_name == "line" else f"missing=[{marker:g}]"

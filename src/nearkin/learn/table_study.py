@@ -8,13 +8,14 @@ from nearkin.learn import vote
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.meaning import Column, cell_text
 from nearkin.learn.columns.screening import IDENTIFYING
-from nearkin.learn.columns.table import Table
+from nearkin.learn.columns.table import as_table
 from nearkin.learn.contributions import as_shares, terms_of
 from nearkin.learn.explanation import Explanation, Nearby, plain
-from nearkin.learn.study import RUNNERS_UP, Study, metric_name, nearest_listed
+from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed
 from nearkin.learn.summary import cautions_of
 from nearkin.learn.training import read_matching
 from nearkin.search.index import Index
+from nearkin.search.tensors import device_of
 
 _MOST_LISTED = 200  # voters beyond k, after which equal rows are listed once
 
@@ -65,8 +66,8 @@ class TableStudy(Study):
             (name, "left out", None, why) for name, why in model.training.left_out.items()
         ]
 
-    def explain(self, table: Table) -> Explanation:
-        model, pool = self._model, self._model.pool
+    def explain(self, row: Any) -> Explanation:
+        model, pool, table = self._model, self._model.pool, as_table(as_row(row))
         if len(table) != 1:
             raise ValueError(f"explain takes one row, not {len(table)}")
         table = model.training.aligned(table)
@@ -100,6 +101,7 @@ class TableStudy(Study):
             position,
             cells,
             as_shares(by_column.T),
+            device_of(row),
         )
 
     def _nearby(self, near: Any, point: np.ndarray) -> tuple[Nearby, np.ndarray]:

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from nearkin.learn.columns.meaning import Column, read_column, read_like
 from nearkin.learn.columns.screening import is_unnamed, reasons_to_leave_out
-from nearkin.learn.columns.table import Table
+from nearkin.learn.columns.table import Table, cells_of
+from nearkin.learn.columns.targets import gaps_in, targets_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Training:
 
     header: list[str]  # of every column but the target
     named: bool
+    missing: tuple[str, ...]  # markers for gaps, which hold for new rows too
     columns: list[Column]  # those left out too, since they help to tell the rows apart
     left_out: dict[str, str]
     labels: np.ndarray | None
@@ -36,6 +39,7 @@ class Training:
 
     def aligned(self, table: Table) -> Table:
         """The table, under this one's names if either has none. It may hold the target too."""
+        table = table.with_markers(self.missing)
         if self.named and table.named:
             return table
         names, width = list(self.header), len(table.names)
@@ -48,6 +52,21 @@ class Training:
         ):
             return table
         return table.renamed(names)
+
+    def test_rows(self, table: Table, y: Any) -> tuple[Table, np.ndarray]:
+        """Those that have a target, and their targets. `y=None` takes them from the table."""
+        table, classes = self.aligned(table), self.classes
+        given = targets_of(
+            table, self.target_name if y is None else y, classes=classes is not None
+        )[0]
+        if not len(rows := np.flatnonzero(~gaps_in(given))):
+            raise ValueError(f"{table.source} has no row with a {self.target_name!r}")
+        given = given[rows]
+        if table.file and classes is not None:  # which may spell a class differently
+            known = Column("", "category", rows, [str(label) for label in classes])
+            codes = read_like(Table([""], [cells_of(given)]), 0, known)
+            given = np.where(codes >= 0, classes.astype(object)[codes.clip(0)], given)
+        return table.take(rows), given
 
 
 def read_matching(table: Table, columns: list[Column]) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """What each kind of work costs, in rough nanoseconds of one AVX2 core. Only ratios matter."""
 
-PILOTS = 4e6  # the least work for which it pays to try engines out
+PILOTS = 1.2e7  # the least work for which it pays to try engines out, which costs a quarter of it
 
 
 def build(rows: float, columns: int) -> float:

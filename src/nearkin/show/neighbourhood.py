@@ -52,7 +52,7 @@ def plot_neighbourhood(
         )
     )
     rings = ax.scatter(
-        *ringed.T, s=230 if len(voters) < 16 else 110, fc="none", ec=INK, lw=1.1, zorder=4
+        *ringed.T, s=230 if len(plane.rows) < 50 else 120, fc="none", ec=INK, lw=1.1, zorder=4
     )
     star = ax.scatter(*plane.query, s=280, marker="*", fc=INK, ec="white", lw=0.8, zorder=5)
     count = int(why.nearby.copies[: len(why.nearby.weights)].sum())
@@ -64,12 +64,13 @@ def plot_neighbourhood(
     ]
     _finish(ax, study, plane, window, entries)
     notes = [
-        plane.note.strip(),
         "Zoomed in" * zoomed,
         drawn,
         "The query has a gap here" * bool(np.isnan(plane.query).any()),
     ]
-    title = "\n".join(filter(None, [_headline(why), ". ".join(filter(None, notes))]))
+    title = "\n".join(
+        filter(None, [_headline(why), plane.note.strip(), ". ".join(filter(None, notes))])
+    )
     styles.entitle(ax, title, *plane.names)
     return ax
 
@@ -119,7 +120,7 @@ def _around(places: np.ndarray, margin: float = 0.07) -> Window:
 
 
 def _grid(study: "Study", window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    xs, ys = np.linspace(*window, _CELLS).T
+    xs, ys = np.linspace(window[0], window[1], _CELLS).T
     return xs, ys, study.placed([part.ravel() for part in np.meshgrid(xs, ys)])
 
 
@@ -131,7 +132,7 @@ def _edge(why: "Explanation", window: Window) -> list[np.ndarray]:
     radius = study.radius if study.k is None else why.nearby.distances[voters - 1]
     if not radius or np.isnan(why.position).any():
         return []
-    half = np.ptp(window, axis=0)
+    half = 3 * np.ptp(window, axis=0)
     for _ in range(2):  # the second time, on a grid that fits it
         xs, ys, points = _grid(study, why.position + np.outer([-1, 1], half))
         distances = study.distances(why.point, points).reshape(_CELLS, _CELLS)
@@ -187,7 +188,7 @@ def _scatter(
     )
     entries = []
     for code in codes.tolist():
-        look = {"color": styles.colour_of(code), "marker": styles.marker_of(code)}
+        look: Any = {"color": styles.colour_of(code), "marker": styles.marker_of(code)}
         ax.scatter(*places[targets == code].T, **look, **style)
         entries.append((Line2D([], [], ls="", **look), study.classes[code]))
     if (others := ~np.isin(targets, codes)).any():

@@ -48,7 +48,8 @@ def _picture(draw: Callable[[Any], Any], height: float = 4.0) -> str:
     """As the address of an SVG image."""
     from nearkin.show.pictures import rendered
 
-    return f"data:image/svg+xml;base64,{base64.b64encode(rendered(draw, 'svg', (6.6, height))).decode()}"
+    image = base64.b64encode(rendered(draw, "svg", (6.6, height))).decode()
+    return f"data:image/svg+xml;base64,{image}"
 
 
 def explanation_html(why: "Explanation") -> str:

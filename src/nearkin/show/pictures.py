@@ -17,7 +17,7 @@ def rendered(draw: Callable[[Any], Any], kind: str, size: tuple[float, float]) -
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(figure.subplots())
-        bare = {"metadata": dict.fromkeys(("Date", "Creator", "Format", "Type"))}
+        bare: Any = {"metadata": dict.fromkeys(("Date", "Creator", "Format", "Type"))}
         figure.savefig(image, format=kind, dpi=160, **bare if kind == "svg" else {})
     return image.getvalue()
 

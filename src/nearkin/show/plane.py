@@ -40,7 +40,9 @@ def plane_for(study: "Study", why: "Explanation | None", columns: Any) -> Plane:
     names = [column.name for column in chosen]
     values = [np.where(column.gaps, np.nan, column.values) for column in chosen]
     query = [why.position[place] for place in places] if why else []
-    ticks = [column.levels if column.kind == "category" else column.kind for column in chosen]
+    ticks: list[Any] = [
+        column.levels if column.kind == "category" else column.kind for column in chosen
+    ]
     if len(chosen) == 1:  # the target takes the other axis
         classes = None if study.classes is None else study.classes.tolist()
         names, values, ticks = (
@@ -70,7 +72,7 @@ def plane_for(study: "Study", why: "Explanation | None", columns: Any) -> Plane:
                 axis.set_major_locator(locator := dates.AutoDateLocator())
                 axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
-    note = f"2 of {len(study.names):,} columns; the neighbours are nearest in all of them"
+    note = f"Two of {len(study.names):,} columns, all of which count"
     if len(study.names) <= 2:
         note = "" if is_flat(study) and places == [0, 1] else " "
     everyone = np.arange(len(study.targets))
@@ -113,9 +115,7 @@ def _projected(study: "Study", why: "Explanation") -> Plane:
         basis = np.linalg.qr(scaled.T @ (scaled @ basis)).Q
     basis = basis @ np.linalg.svd(scaled @ basis, full_matrices=False).Vh[:2].T
     places = np.pad(points @ basis, ((0, 0), (0, 2 - basis.shape[1])))
-    note = (
-        f"A projection of {len(study.names):,} columns; the neighbours are nearest in all of them"
-    )
+    note = f"A projection of {len(study.names):,} columns, all of which count"
     return Plane(
         rows, places[:-1], places[-1], ("principal component 1", "principal component 2"), note
     )

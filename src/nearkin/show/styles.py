@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba_array
 
 from nearkin.show.text import shown
 
-# Okabe and Ito's colours, which stay apart under colour blindness. With 9 markers, 63 classes differ.
+# Okabe and Ito's colours, safe for colour blindness. With 9 markers, 63 classes differ.
 COLOURS = to_rgba_array(
     ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777"]
 )

@@ -4,9 +4,13 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from rich.cells import cell_len, set_cell_size
+from rich import cells
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def cell_len(text: str) -> int:
+    return len(text) if text.isascii() else cells.cell_len(text)
 
 
 def harmless(text: str) -> str:
@@ -18,7 +22,7 @@ def shown(value: Any, most: int = 0, digits: int = 7) -> str:
     if isinstance(value, float):
         return "" if value != value else number(value, digits)
     text = "" if value is None else harmless(str(value))
-    return set_cell_size(text, most - 1) + "…" if 0 < most < cell_len(text) else text
+    return cells.set_cell_size(text, most - 1) + "…" if 0 < most < cell_len(text) else text
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -27,13 +27,20 @@ class Worked(NamedTuple):
 
     def keeping(self, values: int) -> "Worked":
         """With only so many of the rows' own columns."""
-        kept = [*range(_FIXED + values), len(self.header) - 1]
+        return self._rearranged([*range(_FIXED + values), len(self.header) - 1])
+
+    def for_scrolling(self) -> "Worked":
+        """With what makes up each distance brought forward, if it would be out of sight."""
+        last = len(self.header) - 1
+        wide = last > _FIXED + _LEAST_COLUMNS
+        return self._rearranged([*range(_FIXED), last, *range(_FIXED, last)]) if wide else self
+
+    def _rearranged(self, kept: list[int]) -> "Worked":
         header, query, *rows = (
             [row[i] for i in kept] for row in (self.header, self.query, *self.rows)
         )
-        return self._replace(
-            header=header, query=query, rows=rows, numeric=self.numeric & set(kept)
-        )
+        numeric = {place for place, old in enumerate(kept) if old in self.numeric}
+        return self._replace(header=header, query=query, rows=rows, numeric=numeric)
 
 
 def _columns(why: "Explanation") -> list[str]:
@@ -109,14 +116,18 @@ def tally_of(why: "Explanation") -> str:
         return "No row is in reach" + (f": {answer}" if answer else ", so there is no answer")
     if why.study.classes is not None:
         weights = list(why.votes.values())
-        form = "{} ({})" if any(shown(label)[-1:].isdigit() for label in why.votes) else "{} {}"
+        numbered = any(shown(label)[:1].isdigit() for label in why.votes)
+        form = "class {} ({})" if numbered else "{} {}"
         terms = [
             form.format(shown(label), number(weight, 3)) for label, weight in why.votes.items()
         ]
         tally = ", ".join(terms[:_MOST_TERMS] + ["…"] * (len(terms) > _MOST_TERMS))
         rule = "nearer, or else the first," if why.study.shares_ties else "first"
         tied = len(weights) > 1 and math.isclose(weights[0], weights[1], rel_tol=1e-12)
-        return f"{tally}: {shown(why.prediction)}" + f" (the {rule} class wins a tie)" * tied
+        return (
+            f"{tally}: {'class ' * numbered}{shown(why.prediction)}"
+            + f" (the {rule} class wins a tie)" * tied
+        )
     voters = [row for row in why.neighbors if row.weight]
     plain = all(row.weight == 1 for row in voters)
     terms = [
@@ -140,9 +151,7 @@ def as_text(why: "Explanation", order: str, width: int | None) -> str:
     while values > _LEAST_COLUMNS and sum(widths[: _FIXED + values]) + widths[-1] > width:
         values -= 1
     table = table.keeping(values)
-    header, query, *rows = in_columns(
-        [table.header, table.query, *table.rows], table.numeric - {len(table.header) - 1}
-    )
+    header, query, *rows = in_columns([table.header, table.query, *table.rows], table.numeric)
     rule, hidden = "-" * max(map(len, [header, *rows])), len(why.query) - values
     notes = table.notes + [f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}."] * (hidden > 0)
     return "\n".join([why.study.method, "", header, query, rule, *rows, "", table.tally, *notes])

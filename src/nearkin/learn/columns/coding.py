@@ -13,6 +13,7 @@ SCALINGS = ("standard", "rank", "range", "none")
 _KNOTS = 256
 _INDICATORS = 48  # a category with more levels gets a pattern of bits for each
 _BITS = 32
+_TELLING_GAPS = 5  # with fewer, a row with a gap would take its answer from those few
 
 
 class Distance(NamedTuple):
@@ -104,9 +105,8 @@ def _levels(column: Column) -> Levels:
 def _scale(column: Column, scaling: str) -> Scale:
     values = np.sort(column.values[~column.gaps])
     low, middle, high = values[[0, len(values) // 2, -1]].tolist()
-    line = functools.partial(
-        Scale, heights=np.zeros(1), fill=middle, marks_gaps=len(values) < len(column)
-    )
+    marks_gaps = len(column) - len(values) >= (_TELLING_GAPS if low < high else 1)
+    line = functools.partial(Scale, heights=np.zeros(1), fill=middle, marks_gaps=marks_gaps)
     size = high - low
     if scaling == "none" or not 1e-300 < size < math.inf:
         return line(np.zeros(1) if scaling == "none" else np.array([middle]), slope=1.0)

@@ -122,7 +122,9 @@ def _word_gaps(levels: list[str]) -> tuple[str, ...]:
     """Among codes such as those of countries or elements, NA is one of them."""
     others = [level for level in levels[:1000] if level.lower() not in GAPS]
     codes = all(len(level) <= 2 or (len(level) <= 5 and level.isupper()) for level in others)
-    coded = codes and (not others or any(len(level) == 2 and level.isalpha() for level in others))
+    coded = codes and (
+        not others or any(len(level) == 2 and not level.isdigit() for level in others)
+    )
     answers = {level.lower() for level in others} <= set(_TRUTHS) and others
     return tuple(gap for gap in GAPS if gap != "na" or not coded or answers)
 
@@ -139,12 +141,19 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
         markers = (*GAPS, *(marker.lower() for marker in table.spelling.missing))
         found = np.array([known.code_of(text, markers) for text in texts.to_pylist()], int)
         if (found == UNSEEN).any():
-            table.remark(f"Column {known.name!r} of {table.source} has labels that are new to the model.")
+            table.remark(
+                f"Column {known.name!r} of {table.source} has labels that are new to the model."
+            )
         return found[codes]
     typed = _typed(table, place, truths=True)
     if typed and (typed.kind == known.kind or typed.gaps.all()):
         return typed.values
-    if table.file and typed and (known.kind, typed.kind) == ("date", "number") and _are_serials(typed):
+    if (
+        table.file
+        and typed
+        and (known.kind, typed.kind) == ("date", "number")
+        and _are_serials(typed)
+    ):
         return typed.values - _SERIAL_1970
     texts, codes = _distinct(cells)
     gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))

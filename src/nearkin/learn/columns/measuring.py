@@ -28,12 +28,14 @@ class Measured:
 
     def points(self, table: Table) -> np.ndarray:
         if not (self._named and table.named):
-            table = table.renamed(self._header)
+            used = [column.name for column in self.columns]
+            table = table.renamed(used if len(table.names) == len(used) else self._header)
         values = read_matching(table, self.columns)
         for column, cells in zip(self.columns, values, strict=True):
             if self._plain and np.isnan(cells).any():
                 raise ValueError(
                     f"{table.place(int(np.isnan(cells).argmax()))}: column {column.name!r} is "
-                    f"empty; fill it in, or pass --scale standard or {table.option('drop', column.name)}"
+                    "empty; fill it in, or pass --scale standard or "
+                    f"{table.option('drop', column.name)}"
                 )
         return self._layout.points(values)

@@ -48,7 +48,7 @@ class Spelling:
 
     def settle(self, columns: list[Any]) -> None:
         """Let columns that can be read in only one way decide for those that cannot."""
-        marks, orders = set(), set()
+        marks, orders = set[str](), set[bool]()
         for column in columns:
             texts = pc.unique(trimmed(column[:2000]).drop_null())
             if plain_numbers(texts, Spelling()) is not None:
@@ -125,9 +125,9 @@ def numbers_in(texts: Any, spelling: Spelling, unit: str | None = None) -> Numbe
     by_point, by_comma = np.isfinite(point), np.isfinite(comma)
     lead = by_point.sum() - by_comma.sum()
     doubtful = by_point & by_comma & (point != comma)
-    if not lead and spelling.decimal is None and doubtful.any():
-        if len(commas := np.flatnonzero(doubtful & flags(pc.match_substring(texts, ",")))):
-            raise Ambiguous(int(commas[0]), "decimal")
+    commas = np.flatnonzero(doubtful & flags(pc.match_substring(texts, ",")))
+    if not lead and spelling.decimal is None and len(commas):
+        raise Ambiguous(int(commas[0]), "decimal")
     values = comma if lead < 0 or (not lead and spelling.decimal == ",") else point
     if unit is None:
         names, counts = np.unique(units[np.isfinite(values)].astype(str), return_counts=True)

@@ -86,6 +86,13 @@ class Table:
             )
         return place % count
 
+    def with_markers(self, missing: Any) -> "Table":
+        """Take these numbers or words for gaps too."""
+        self.spelling.missing = tuple(
+            dict.fromkeys((*self.spelling.missing, *map(str, listed(missing))))
+        )
+        return self
+
     def take(self, rows: np.ndarray) -> "Table":
         labels = rows if self.labels is None else self.labels[rows]
         return dataclasses.replace(self, cells=[c.take(rows) for c in self.cells], labels=labels)
@@ -114,11 +121,26 @@ def joined(parts: list[Table]) -> Table:
     return dataclasses.replace(parts[0], cells=cells, labels=lines)
 
 
+def listed(values: Any) -> list[Any]:
+    """An option that takes nothing, one value or several."""
+    return [] if values is None else [values] if np.isscalar(values) else list(values)
+
+
 def as_table(X: Any) -> Table:
     """From a data frame, an array, a tensor, a mapping of columns, or a list of rows or dicts."""
     if isinstance(X, Table):
         return X
-    X = to_host(X)
+    table = _converted(to_host(X))
+    if not table.names:
+        raise ValueError(
+            f"X has 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 is required."
+        )
+    if not len(table):
+        raise ValueError("X has no rows")
+    return table
+
+
+def _converted(X: Any) -> Table:
     if is_sparse(X):
         raise TypeError("sparse input is not supported here; use KNeighborsClassifier or Regressor")
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
@@ -162,7 +184,7 @@ def cells_of(values: Any) -> Any:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if values.dtype.kind in "iuf":
-        return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
     if values.dtype != object:
         return pa.array(values, from_pandas=True)
     if len(values) < 64 and all(type(cell) in (float, int) for cell in values):

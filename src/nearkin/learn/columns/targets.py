@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.learn.columns.meaning import Column, read_column, read_like
-from nearkin.learn.columns.table import Table
-from nearkin.learn.labels import is_missing
+from nearkin.learn.columns.table import Table, cells_of
+from nearkin.learn.labels import as_labels, is_missing, name_of
+from nearkin.search.tensors import to_host
 
 _MOST_NUMBERED_CLASSES = 20
 
@@ -24,7 +25,28 @@ def holds_classes(table: Table, place: int) -> bool:
     return column.kind == "category" or are_classes(column.values[~column.gaps])
 
 
-def classes_in(table: Table, place: int) -> np.ndarray:
+def targets_of(table: Table, y: Any, *, classes: bool) -> tuple[np.ndarray, str, int | None]:
+    """The targets with their gaps, their name, and their place if `y` names a column."""
+    if isinstance(y, str):
+        place = table.locate(y)
+        return (_classes_in if classes else _amounts_in)(table, place), table.names[place], place
+    name, values = name_of(y), np.asarray(as_labels(to_host(y)))
+    if values.ndim == 0 or values.size != len(values):
+        raise ValueError(f"y must have one target for each row, not shape {values.shape}")
+    if len(values) != len(table):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {len(table)} and y has {len(values)}"
+        )
+    if classes:
+        return values.ravel(), name, None
+    return (
+        _amounts_in(Table(["y"], [cells_of(values.ravel())], spelling=table.spelling), 0),
+        name,
+        None,
+    )
+
+
+def _classes_in(table: Table, place: int) -> np.ndarray:
     """Labels as they were given, with None or NaN for a gap. A file's are its text."""
     cells = table.cells[place]
     if not table.file:
@@ -42,7 +64,7 @@ def classes_in(table: Table, place: int) -> np.ndarray:
     return np.array([*levels, None], object)[column.values]
 
 
-def amounts_in(table: Table, place: int) -> np.ndarray:
+def _amounts_in(table: Table, place: int) -> np.ndarray:
     if table.file and (column := read_column(table, place)).kind == "number":
         return column.values
     return read_like(table, place, Column("", "number", np.empty(0)))

@@ -64,7 +64,7 @@ def choose(
 
     if len(sample) < _TINY:
         plain = Choices("standard", _DISTANCES[1], np.ones(len(records.columns)), "uniform", None)
-        choices = Choices(*(b if a is None else a for a, b in zip(fixed, plain, strict=True)))
+        choices = Choices._make(b if a is None else a for a, b in zip(fixed, plain, strict=True))
     else:
         choices = _measure(records.take(sample), fixed, layout_of, report, search["n_jobs"])
     report("Choosing k")

@@ -1,6 +1,6 @@
 """The vote of every k from one list of neighbours."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def tallies(places: Places, ks: np.ndarray, weighting: str) -> np.ndarray:
     if weighting == "distance":
         weights = np.nan_to_num(by_name(weighting, distances[:-1], None), posinf=np.inf)
         amounts = amounts * np.where(weights[0] == np.inf, weights == np.inf, weights)
-    running = amounts.astype(np.int32 if amounts.dtype == bool else np.float64)
+    running: Any = amounts.astype(np.int32 if amounts.dtype == bool else np.float64)
     for place in range(1, ks[-1]):  # several times as fast as cumsum along this axis
         running[:, place] += running[:, place - 1]
     return running if len(ks) == running.shape[1] else running[:, ks - 1]

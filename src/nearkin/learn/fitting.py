@@ -1,0 +1,190 @@
+"""From a table and its settings to a tuned model."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nearkin.learn import weights as kernels
+from nearkin.learn.automatic import TableModel
+from nearkin.learn.columns import targets
+from nearkin.learn.columns.coding import SCALINGS, Distance
+from nearkin.learn.columns.table import Table, as_table, listed
+from nearkin.learn.labels import checked_weights, class_weights, encode
+from nearkin.learn.summary import counted
+from nearkin.learn.training import Training, read_columns
+from nearkin.learn.tuning.choices import ROWS, Choices, choose
+from nearkin.learn.tuning.records import canonical, originals_of
+from nearkin.learn.tuning.relevance import leaks
+from nearkin.learn.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES
+from nearkin.search import tensors
+from nearkin.search.catalogue import POWERS, check_metric
+from nearkin.search.validation import ParameterError
+from nearkin.show.progress import progress
+
+_LEAST_ROWS = 3
+_LARGE = 500_000  # cells, from which a fit shows its progress
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The parameters of the automatic estimators, which describe them."""
+
+    classifying: bool
+    n_neighbors: int | None = None
+    weights: str | None = None
+    metric: str | None = None
+    p: float | None = None
+    scaling: str | None = None
+    column_weights: Any = None
+    scoring: str | None = None
+    drop: Any = None
+    keep: Any = None
+    categorical: Any = None
+    missing: Any = None
+    progress: bool | None = None
+    n_jobs: int | None = None
+    device: Any = None
+    class_weight: Any = None
+    any_k: bool = False
+
+    def __post_init__(self) -> None:
+        choices = {
+            "weights": kernels.NAMES,
+            "metric": (*POWERS, "minkowski", "cosine"),
+            "scaling": SCALINGS,
+            "scoring": CLASS_SCORES if self.classifying else AMOUNT_SCORES,
+            "column_weights": ("equal", "learn"),
+            "class_weight": ("balanced",),
+        }
+        for name, names in choices.items():
+            value, mapped = getattr(self, name), name in ("column_weights", "class_weight")
+            known = (
+                value in names if isinstance(value, str) else mapped and isinstance(value, Mapping)
+            )
+            if value is not None and not known:
+                options = ", ".join(map(repr, names)) + ", a dict" * mapped
+                raise ParameterError(f"{name} must be {options} or None, not {value!r}")
+        k = self.n_neighbors
+        if k is not None and not (isinstance(k, numbers.Integral) and k >= 1):
+            raise ParameterError(f"n_neighbors must be a whole number from 1 or None, not {k!r}")
+        check_metric(self.metric, self.p)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """As the estimator takes them."""
+        others = ("classifying",) if self.classifying else ("classifying", "class_weight", "any_k")
+        return {name: value for name, value in vars(self).items() if name not in others}
+
+
+def fit_table(X: Any, y: Any, sample_weight: Any, settings: Settings) -> TableModel:
+    """`y` is the targets, or the name of the column that holds them."""
+    table = as_table(X).with_markers(settings.missing)
+    shown = len(table) * len(table.names) >= _LARGE or bool(settings.progress)
+    shown &= settings.progress is not False
+    search = {"n_jobs": settings.n_jobs, "device": settings.device or tensors.device_of(X)}
+    with progress("Reading the columns", 5, shown=shown, forced=bool(settings.progress)) as report:
+        training = _training(table, y, tensors.to_host(sample_weight), settings)
+        return _tuned(training, settings, report, search)
+
+
+def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> Training:
+    given, name, place = targets.targets_of(whole, y, classes=settings.classifying)
+    usable = ~(gaps := targets.gaps_in(given))
+    if sample_weight is not None:
+        sample_weight = checked_weights(sample_weight, len(given), "sample_weight")
+        usable &= sample_weight > 0
+    rows, k = np.flatnonzero(usable), settings.n_neighbors
+    if len(rows) < (max(2, k) if k else _LEAST_ROWS):
+        raise ValueError(
+            f"{f'k is {k}' if k and k > 1 else 'there are too few rows'}: {whole.source} has only "
+            f"{counted(len(rows), 'row' if whole.file else 'sample')} with a {name!r} that is "
+            "not empty or NaN"
+        )
+    classes, values = encode(given[rows]) if settings.classifying else (None, given[rows])
+    if classes is not None and len(classes) == 1:
+        raise ValueError(
+            f"{name!r} has only one class, {classes.tolist()[0]!r}; a classifier needs two"
+        )
+    if classes is not None and {type(label) for label in classes.tolist()} in (
+        {int},
+        {bool},
+        {float},
+    ):
+        classes = np.array(classes.tolist())  # a gap among them had made objects of them
+    drop, keep, categorical = (
+        {whole.names[other] for other in map(whole.locate, listed(keys)) if other != place}
+        for keys in (settings.drop, settings.keep, settings.categorical)
+    )
+    table = whole.only([other for other in range(len(whole.names)) if other != place])
+    table = table.take(rows) if len(rows) < len(given) else table
+    columns, left_out = read_columns(
+        table, len(given), drop=drop, keep=keep, categorical=categorical
+    )
+    return Training(
+        header=table.names,
+        named=table.named,
+        missing=whole.spelling.missing,
+        columns=columns,
+        left_out=left_out,
+        labels=table.labels,
+        label_name="line" if table.file else "row",
+        target_name=name,
+        target_place=place,
+        targets=values,
+        classes=classes,
+        sample_weights=None if sample_weight is None else sample_weight[rows],
+        rows_without_target=int(gaps.sum()),
+    )
+
+
+def _row_weights(training: Training, class_weight: Any) -> np.ndarray:
+    given, codes = training.sample_weights, training.targets
+    weights = np.ones(len(codes)) if given is None else given
+    if class_weight is None or training.classes is None:
+        return weights
+    order = slice(None) if given is None else given.argsort()  # so that sums round alike
+    by_class = class_weights(class_weight, training.classes, codes[order], weights[order])
+    if not ((by_class > 0) & (by_class < np.inf)).all():
+        raise ValueError("class_weight must be finite and above 0; drop a class's rows instead")
+    return weights * by_class[codes]
+
+
+def _fixed(training: Training, names: list[str], settings: Settings) -> Choices:
+    distance, given, weights, k = None, settings.column_weights, None, settings.n_neighbors
+    if settings.metric == "cosine":
+        distance = Distance("cosine", 2.0)
+    elif settings.metric or settings.p:
+        p = float(settings.p or POWERS.get(settings.metric or "", 2))
+        distance = Distance(next((name for name in POWERS if POWERS[name] == p), "minkowski"), p)
+    if isinstance(given, Mapping):
+        header = Table(training.header, [], training.named)
+        by_name = {training.header[header.locate(key)]: weight for key, weight in given.items()}
+        if wrong := [name for name, weight in by_name.items() if not 0 <= weight < math.inf]:
+            raise ValueError(f"column_weights gives {wrong[0]!r} a weight that is not from 0 up")
+        if not (weights := np.array([by_name.get(name, 1) for name in names], np.float64)).any():
+            raise ValueError("column_weights gives every column a weight of zero")
+    elif given == "equal" or (given is None and settings.scaling == "none"):
+        weights = np.ones(len(names))
+    return Choices(settings.scaling, distance, weights, settings.weights, k and int(k))
+
+
+def _tuned(
+    training: Training, settings: Settings, report: Callable[[str], None], search: dict[str, Any]
+) -> TableModel:
+    report("Putting the rows in order")
+    weights = _row_weights(training, settings.class_weight)
+    records, order = canonical(training.kept, training.targets, weights)
+    names = [column.name for column in records.columns]
+    score = settings.scoring or ("brier" if settings.classifying else "squared_error")
+    fixed = _fixed(training, names, settings)
+    tuned, pool = choose(records, fixed, score, report, any_k=settings.any_k, **search)
+    found = leaks(records.take(records.sample(ROWS)))
+    found = {name: found[name] for name in training.header if name in found}
+    originals = originals_of(records, order)
+    model = TableModel(training, tuned, names, order, weights, originals, found, search)
+    vars(model)["pool"] = pool.relabelled(training.targets[order])
+    return model
