@@ -319,3 +319,18 @@ def test_bad_tables(X, y, message):
 def test_bad_new_rows(model, new, message):
     with pytest.raises(ValueError, match=message):
         model.predict(new)
+
+
+def test_more_rows_with_a_new_class_and_a_new_level(model):
+    grown = pickle.loads(pickle.dumps(model))
+    more = NEW.assign(city="Lima", income=400_000)
+    with pytest.raises(ValueError, match="'lots'"):
+        grown.partial_fit(more.assign(age="lots"), ["diamond"] * 60)
+    grown.partial_fit(more, ["diamond"] * 60)
+    assert grown.classes_.tolist() == ["basic", "diamond", "gold", "silver"]
+    assert (grown.column_weights_, grown.n_samples_fit_) == (model.column_weights_, 260)
+    assert grown.predict(pd.concat([NEW, more])).tolist() == [
+        *model.predict(NEW),
+        *["diamond"] * 60,
+    ]
+    assert grown.explain(more[:1]).neighbors[0].values["city"] == "Lima"

@@ -155,9 +155,9 @@ def test_rows_that_are_shut_out_are_never_neighbours():
     X, Q = make("normal", 40_000, 10, 6)
     for allowed in (np.arange(0, 40_000, 3), np.array([5, 325, 645, 39_999])):
         index = on_device(X)
-        index._restrict(allowed.astype(np.int32))
+        among = np.isin(np.arange(len(X)), allowed)
         expected = Index(X[allowed]).query(Q, 4)
-        found = pickle.loads(pickle.dumps(index)).query(Q, 4)
+        found = pickle.loads(pickle.dumps(index)).query(Q, 4, among=among)
         assert_same_bits(found, (expected.distances, allowed[expected.indices]))
 
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from shapes import make
+from sklearn.base import clone
 
 from nearkin import (
     Index,
@@ -244,3 +245,36 @@ def test_nanoseconds_beside_floats_are_not_rounded_silently():
     for action in (model.kneighbors, NearestNeighbors().fit, Index):
         with pytest.raises(ValueError, match=f"{2**60 + 1} at row 1, column 1"):
             action(rounded)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(class_weight="balanced", ties="share"),
+        KNeighborsRegressor(weights="distance"),
+        RadiusNeighborsClassifier(3, outlier_label="most_frequent"),
+        RadiusNeighborsRegressor(9),
+    ],
+)
+def test_partial_fits_add_up_to_one_fit(model):
+    rng = np.random.default_rng(0)
+    X, y, weights = (
+        rng.integers(9, size=(900, 3)),
+        9 - np.arange(900) // 100,
+        rng.integers(3, size=900),
+    )
+    weights[:300], weights[400:450] = 1, 0
+    whole, grown = clone(model).fit(X, y, weights), clone(model)
+    for start in range(0, 900, 50):
+        some = slice(start, start + 50)
+        grown.partial_fit(X[some], y[some], sample_weight=weights[some] if start >= 300 else None)
+        grown.predict(X[:1])
+        for rows, targets in [([[0, np.nan, 0]], [1]), ([[0, 0]], [1]), ([[0, 0, 0]], [np.nan])]:
+            with pytest.raises(ValueError, match=r"(?i)nan|features"):
+                grown.partial_fit(rows, targets)
+    for queries in (X[::7], None):
+        method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+        np.testing.assert_array_equal(
+            getattr(grown, method)(queries), getattr(whole, method)(queries)
+        )
+    assert str(grown.explain(X[0])) == str(whole.explain(X[0]))

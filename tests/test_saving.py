@@ -1,6 +1,7 @@
 """Saved models."""
 
 import datetime
+import io
 import json
 import os
 import zipfile
@@ -79,7 +80,7 @@ def test_files_of_format_1_still_open(name):
 def test_no_change_to_a_file_gives_another_answer(path):
     model = nearkin.KNeighborsRegressor(2).fit(X[:5], AMOUNTS[:5])
     model.save(path)
-    whole, refused = path.read_bytes(), 0
+    whole, refused = path.read_bytes(), set()
     for place in range(len(whole)):
         path.write_bytes(whole[:place])
         with pytest.raises(ValueError, match=r"cut short or altered|not a file that nearkin saved"):
@@ -88,10 +89,12 @@ def test_no_change_to_a_file_gives_another_answer(path):
         try:
             loaded = nearkin.load(path)
         except ValueError:
-            refused += 1
+            refused.add(place)
         else:  # a byte that means nothing, such as a time
             assert loaded.predict(X).tolist() == model.predict(X).tolist()
-    assert refused > 0.8 * len(whole)
+    with zipfile.ZipFile(io.BytesIO(whole)) as archive:
+        for content in map(archive.read, archive.namelist()):
+            assert refused >= set(range(whole.index(content), whole.index(content) + len(content)))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,31 @@
 """The methods that follow from `predict`, for the drop-in and the automatic estimators alike."""
 
 import abc
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin.search.tensors import to_host
+from nearkin.search.validation import is_dask
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """For a method that takes queries first."""
+
+    @functools.wraps(method)
+    def routed(self: Any, X: Any, *arguments: Any) -> Any:
+        if not (is_dask(X) or hasattr(vars(self).get("_index"), "blocks")):
+            return method(self, X, *arguments)
+        from nearkin.estimators.cluster import lazy_answer
+
+        return lazy_answer(self, method.__name__, X, *arguments)
+
+    return cast(Method, routed)
 
 
 class Classifying(ClassifierMixin):

@@ -9,11 +9,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators.answering import Classifying, Estimating
+from nearkin.estimators.answering import Classifying, Estimating, lazy_on_dask
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.saving import Savable
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.table import Table, as_table
+from nearkin.learn.extending import extended
 from nearkin.learn.fitting import Settings, fit_table
 from nearkin.learn.stored import from_stored, to_stored
 from nearkin.learn.study import Study
@@ -76,6 +77,17 @@ class _Automatic(Inspectable, Savable):
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         return self._adopt(fit_table(X, y, sample_weight, settings))
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take in more rows, new classes and levels included, under the choices made so far.
+
+        The first call is `fit`. `classes` is taken for scikit-learn's sake, and is not needed.
+        """
+        if "_model" not in vars(self):
+            return self.fit(X, y, sample_weight)
+        self._points(X)
+        weights, class_weight = tensors.to_host(sample_weight), getattr(self, "class_weight", None)
+        return self._adopt(extended(self._model, X, y, weights, class_weight))
+
     def _adopt(self, model: TableModel) -> Self:
         training, tuned, self._model, self._studies = model.training, model.tuned, model, {}
         self.n_features_in_ = len(training.header)
@@ -95,7 +107,8 @@ class _Automatic(Inspectable, Savable):
         self.n_dropped_rows_ = training.rows_without_target
         return self
 
-    def _points(self, X: Any) -> np.ndarray:
+    def _points(self, X: Any) -> tuple[TableModel, np.ndarray]:
+        """With the model that coded them, which another thread may since have replaced."""
         if "_model" not in vars(self):
             check_is_fitted(self, "_model")
         table = as_table(X)
@@ -104,11 +117,12 @@ class _Automatic(Inspectable, Savable):
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return self._model.points(table)
+        model = self._model
+        return model, model.points(table)
 
     def _answered(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        points = self._points(X)
-        return self._model.answers(points)
+        model, points = self._points(X)
+        return model.answers(points)
 
     def _delivered(self, result: np.ndarray, X: Any) -> Any:
         return tensors.on_device(result, tensors.device_of(X))
@@ -230,14 +244,16 @@ class AutoKNNClassifier(Classifying, _Automatic):
     ) -> None:
         self._keep(locals())
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the most votes. Columns are matched by name."""
         return self._delivered(self._answered(X)[0], X)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`."""
-        points = self._points(X)
-        return self._delivered(self._model.shares(points), X)
+        model, points = self._points(X)
+        return self._delivered(model.shares(points), X)
 
 
 class AutoKNNRegressor(Estimating, _Automatic):
@@ -274,13 +290,15 @@ class AutoKNNRegressor(Estimating, _Automatic):
     ) -> None:
         self._keep(locals())
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The neighbours' weighted mean. Columns are matched by name."""
         return self._delivered(self._answered(X)[0], X)
 
+    @lazy_on_dask
     def _quantiles(self, X: Any, levels: np.ndarray) -> Any:
-        points = self._points(X)
-        return self._delivered(self._model.quantiles(points, levels), X)
+        model, points = self._points(X)
+        return self._delivered(model.quantiles(points, levels), X)
 
 
 def estimator_for(model: TableModel, settings: Settings) -> _Automatic:

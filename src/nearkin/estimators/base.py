@@ -15,7 +15,7 @@ from nearkin.search.given import Blocks
 from nearkin.search.graph import GraphIndex
 from nearkin.search.index import Index
 from nearkin.search.mapped import Haversine
-from nearkin.search.validation import check_conversion, is_sparse
+from nearkin.search.validation import check_conversion, is_dask, is_sparse
 
 PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
     leaf_size : int, default=30
@@ -49,7 +49,7 @@ class NeighborsBase(MultiOutputMixin, Savable):
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{parameters}", PARAMETERS)
 
-    def _fit(self, X: Any) -> None:
+    def _fit(self, X: Any, **spread: Any) -> None:
         check_settings(self)
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
         if hasattr(X, "_fit_X"):  # a fitted estimator
@@ -57,17 +57,23 @@ class NeighborsBase(MultiOutputMixin, Savable):
         elif hasattr(X, "query_radius") and hasattr(X, "data"):  # one of scikit-learn's trees
             X = np.asarray(X.data)
         self._home = tensors.device_of(X)
-        X = self._validate(self._searchable(X), reset=True)
+        if is_dask(X):
+            from nearkin.search.cluster import as_array
+
+            X = as_array(X, "X")
+            self._validate(np.zeros((1, *X.shape[1:])), reset=True)
+        else:
+            X = self._validate(self._searchable(X), reset=True)
         check_algorithm(
             self.algorithm,
             self.effective_metric_,
             self.effective_metric_params_,
             sparse=is_sparse(X),
         )
-        self._index, self.n_samples_fit_ = self._index_of(X), X.shape[0]
+        self._index, self.n_samples_fit_ = self._index_of(X, **spread), X.shape[0]
         self._allowed: np.ndarray | None = None
 
-    def _index_of(self, X: Any) -> Any:
+    def _index_of(self, X: Any, **spread: Any) -> Any:
         metric, parameters, p = self.effective_metric_, dict(self.effective_metric_params_), None
         if metric == "precomputed" and is_sparse(X):
             return GraphIndex(X)
@@ -85,7 +91,13 @@ class NeighborsBase(MultiOutputMixin, Savable):
             p = parameters.pop("p", None)
             metric, p = ("minkowski", p) if metric in ("minkowski", "p") else (metric, None)
         return Index(
-            X, metric, p=p, metric_params=parameters, n_jobs=self.n_jobs, device=self.device
+            X,
+            metric,
+            p=p,
+            metric_params=parameters,
+            n_jobs=self.n_jobs,
+            device=self.device,
+            **spread,
         )
 
     def _restrict(self, allowed: np.ndarray) -> None:
@@ -123,15 +135,15 @@ class NeighborsBase(MultiOutputMixin, Savable):
         """The index to ask, and the queries as it takes them."""
         if "_index" not in vars(self):
             check_is_fitted(self, "_index")
-        if X is None:
-            return self._index, None
+        if X is None or (is_dask(X) and hasattr(self._index, "blocks")):
+            return self._index, X
         X = X if type(X) is np.ndarray else self._searchable(X)
         queries = self._at_a_glance(X)
         if queries is not None:
             check_conversion(X, queries, "X")
             return self._index, queries
         queries, index = self._validate(X, reset=False), self._index
-        if is_sparse(queries) and not is_sparse(self._fit_X):
+        if is_sparse(queries) and not getattr(index, "_sparse", True):
             if self.algorithm in TREES:
                 raise ValueError(
                     f"algorithm={self.algorithm!r} takes no sparse queries; use algorithm='auto'"
@@ -165,7 +177,9 @@ class NeighborsBase(MultiOutputMixin, Savable):
 
     @property
     def _voters(self) -> int:
-        return self.n_samples_fit_ if self._allowed is None else len(self._allowed)
+        return (
+            self.n_samples_fit_ if self._allowed is None else int(np.count_nonzero(self._allowed))
+        )
 
     @property
     def _fit_X(self) -> Any:

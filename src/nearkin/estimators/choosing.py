@@ -8,13 +8,13 @@ import numpy as np
 
 from nearkin.estimators.folds import folds_of
 from nearkin.learn import weights as kernels
-from nearkin.learn.ballots import without_own
 from nearkin.learn.columns.targets import are_classes
 from nearkin.learn.labels import as_labels, encode
 from nearkin.learn.tuning import sweep
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search import tensors, validation
 from nearkin.search.index import Index
+from nearkin.search.merging import without_own
 from nearkin.search.threads import slices
 
 _USUAL_KS = 50

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.estimators.answering import Classifying
+from nearkin.estimators.answering import Classifying, lazy_on_dask
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
-from nearkin.learn.labels import class_weights, encode
+from nearkin.learn.labels import class_weights, encode, joined_classes
 from nearkin.learn.weights import Weighting
 
 
@@ -17,13 +17,18 @@ class _Classifier(Classifying, Voting):
     class_weight: Any = None
     ties = "first"
 
-    def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        if y.ndim == 2 and y.shape[1] == 1:
+    def _take_in(self, y: np.ndarray, *, more: bool = False) -> None:
+        if y.ndim == 2 and y.shape[1] == 1 and not more:
             message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=4)
-        self._outputs = [encode(column) for column in y.reshape(len(y), -1).T]
+        self._outputs: list[tuple[np.ndarray, np.ndarray]] = [
+            joined_classes(*self._outputs[output], column) if more else encode(column)
+            for output, column in enumerate(y.reshape(len(y), -1).T)
+        ]
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
+
+    def _weighed(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
         if self.class_weight is None:
             return sample_weight
         choices = self.class_weight
@@ -32,7 +37,7 @@ class _Classifier(Classifying, Voting):
             raise ValueError(
                 f"class_weight has {len(choices)} entries, but y has {len(self._outputs)} outputs"
             )
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        weights = np.ones(len(self._outputs[0][1])) if sample_weight is None else sample_weight
         for choice, (classes, codes) in zip(choices, self._outputs, strict=True):
             weights = weights * class_weights(choice, classes, codes, sample_weight)[codes]
         return weights
@@ -44,6 +49,7 @@ class _Classifier(Classifying, Voting):
         """The label for these queries, on which nobody votes."""
         raise NotImplementedError
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The class with the most votes. `X=None` predicts each fitted row from the others."""
         ballots, fair, columns = self._ballots(X), self.ties == "share", []
@@ -54,6 +60,7 @@ class _Classifier(Classifying, Voting):
                 columns[-1][outliers] = self._outlier(output, outliers)
         return self._delivered(np.column_stack(columns) if self.outputs_2d_ else columns[0], X)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`; a list per output."""
         ballots, results = self._ballots(X), []
@@ -158,8 +165,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        weights, labels = super()._learn(y, sample_weight), self.outlier_label
+    def _weighed(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        weights, labels = super()._weighed(sample_weight), self.outlier_label
         if isinstance(labels, str) and labels == "most_frequent":
             labels = [
                 classes[np.bincount(codes, sample_weight).argmax()]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.answering import Estimating
+from nearkin.estimators.answering import Estimating, lazy_on_dask
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.ballots import Ballots
@@ -14,15 +14,16 @@ from nearkin.learn.weights import Weighting
 
 
 class _Regressor(Estimating, Voting):
-    def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        self._flat, self._single = y.ndim == 1, y.dtype == np.float32
-        self._targets = y.reshape(len(y), -1).T.astype(np.float64, order="C")
-        if len(wrong := np.argwhere(~np.isfinite(self._targets))):
+    def _take_in(self, y: np.ndarray, *, more: bool = False) -> None:
+        targets = y.reshape(len(y), -1).T.astype(np.float64, order="C")
+        if len(wrong := np.argwhere(~np.isfinite(targets))):
             raise ValueError(
-                f"y has {self._targets[tuple(wrong[0])]} at row {wrong[0, 1]}; a target must not "
+                f"y has {targets[tuple(wrong[0])]} at row {wrong[0, 1]}; a target must not "
                 "be NaN or infinite"
             )
-        return sample_weight
+        self._flat: bool = self._flat if more else y.ndim == 1
+        self._single: bool = y.dtype == np.float32 and (not more or self._single)
+        self._targets: np.ndarray = np.hstack([self._targets, targets]) if more else targets
 
     def _answer(self, X: Any, summary: Callable[[Ballots, np.ndarray], np.ndarray]) -> np.ndarray:
         ballots = self._ballots(X)
@@ -38,10 +39,12 @@ class _Regressor(Estimating, Voting):
     def _narrowed(self, answer: np.ndarray, ballots: Ballots) -> np.ndarray:
         return answer.astype(np.float32) if self._single and ballots.weights is None else answer
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The neighbours' weighted mean. `X=None` predicts each fitted row from the others."""
         return self._answer(X, vote.means)
 
+    @lazy_on_dask
     def _quantiles(self, X: Any, levels: np.ndarray) -> Any:
         return self._answer(X, lambda ballots, targets: vote.quantiles(ballots, targets, levels))
 

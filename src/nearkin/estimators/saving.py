@@ -38,7 +38,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     with archive.opened(path) as (kind, content):
         made: Any = getattr(nearkin, kind) if kind in nearkin.__all__ else None
         if not (isinstance(made, type) and issubclass(made, Savable)):
-            raise archive.WrongKind(f"{os.fspath(path)} holds a {kind}, which is not a model")
+            raise archive.WrongKind(
+                f"{os.fspath(path)} holds no model; for an index, use Index.load"
+            )
         model = made(**content["settings"])
         model._restore(content["fitted"])
         return model

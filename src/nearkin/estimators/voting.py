@@ -1,6 +1,7 @@
 """The estimators that hold a target: whose rows vote, and how they are weighed."""
 
 import abc
+import copy
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from nearkin.estimators.base import NeighborsBase, is_plain
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
-from nearkin.learn.labels import as_labels, checked_weights, name_of, row_labels
+from nearkin.learn.labels import as_labels, checked_weights, joined_labels, name_of, row_labels
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
 from nearkin.search.index import Index
 from nearkin.search.tensors import to_host
+from nearkin.search.validation import is_dask
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
@@ -40,8 +42,12 @@ class Voting(Inspectable, NeighborsBase):
     def _given_targets(self) -> np.ndarray: ...
 
     @abc.abstractmethod
-    def _learn(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        """Take in the targets, and return each row's weight."""
+    def _take_in(self, y: np.ndarray, *, more: bool = False) -> None:
+        """Keep the targets; with `more`, after those that it has."""
+
+    def _weighed(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        """Each row's weight."""
+        return sample_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Keep a copy of the rows and their targets.
@@ -53,43 +59,70 @@ class Voting(Inspectable, NeighborsBase):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         try:
-            self._fit(X)
-            self._fit_targets(to_host(y), to_host(sample_weight))
+            if is_dask(X):
+                from nearkin.estimators.cluster import fit_spread
+
+                fit_spread(self, X, y, sample_weight)
+                if hasattr(X, "columns"):
+                    self.feature_names_in_ = np.array(X.columns, object)
+            else:
+                self._fit(X)
+                self._fit_targets(to_host(y), to_host(sample_weight))
         except BaseException:
             self.__dict__.pop("_index", None)  # new rows must never meet old targets
             self.__dict__.pop("_studies", None)
             raise
-        self._row_labels, self._target_name = (
-            row_labels(X),
-            name_of(y),
-        )
+        self._row_labels, self._target_name = None if is_dask(X) else row_labels(X), name_of(y)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
+        """Take in more rows, new classes included, as if they had all been given to `fit`.
+
+        A refused call changes nothing. `classes` is taken for scikit-learn's sake, and is not needed.
+        """
+        if "_index" not in vars(self):
+            return self.fit(X, y, sample_weight)
+        if not isinstance(self._index, Index):
+            raise ValueError(
+                "rows cannot be added to a precomputed graph, or to a cluster's shards"
+            )
+        grown, known = copy.copy(self), self.n_samples_fit_
+        grown._index, grown._allowed = copy.copy(self._index), None
+        count = len(grown._index.add(self._search(X)[1]))
+        grown._index._restrict(None)
+        grown.n_samples_fit_, y = known + count, _checked_targets(to_host(y), count)
+        if y.size != count * self._output_count:
+            raise ValueError(
+                f"y has shape {y.shape}, but the model has {self._output_count} outputs"
+            )
+        weights, before = to_host(sample_weight), self._sample_weight
+        if weights is not None or before is not None:
+            if np.any(1 if weights is None else weights):  # all may be 0, since others are not
+                weights = checked_weights(1 if weights is None else weights, count, "sample_weight")
+            weights = np.append(
+                np.ones(known) if before is None else before, np.broadcast_to(weights, count)
+            )
+        grown._take_in(y.reshape(count, -1), more=True)
+        grown._weigh(weights)
+        grown._row_labels = joined_labels(self._row_labels, row_labels(X), known, count)
+        vars(self).update(vars(grown))  # at one stroke, for other threads
         return self
 
     def _ballots(self, X: Any) -> Ballots:
         return self._ballots_on(*self._search(X))
 
     def _fit_targets(self, y: Any, sample_weight: Any) -> None:
-        if not (is_plain(y) and y.ndim == 1):
-            y = check_array(
-                as_labels(y), dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y"
-            )
-        if len(y) != self.n_samples_fit_:
-            raise ValueError(
-                f"Found inconsistent numbers of samples: X has {self.n_samples_fit_} and y has "
-                f"{len(y)}"
-            )
+        y = _checked_targets(y, self.n_samples_fit_)
         if sample_weight is not None:
             sample_weight = checked_weights(sample_weight, len(y), "sample_weight")
-        weights, self._sample_weight, self._studies = (
-            self._learn(y, sample_weight),
-            sample_weight,
-            {},
-        )
-        self._row_weights = (
-            weights if weights is None else checked_weights(weights, len(y), "class_weight")
-        )
-        if weights is not None and not weights.all():
-            self._restrict(np.flatnonzero(weights).astype(np.int32))
+        self._take_in(y)
+        self._weigh(sample_weight)
+
+    def _weigh(self, sample_weight: np.ndarray | None) -> None:
+        weights = self._weighed(sample_weight)
+        if weights is not None and not checked_weights(weights, len(weights), "class_weight").all():
+            self._restrict(weights > 0)
+        self._row_weights, self._sample_weight, self._studies = weights, sample_weight, {}
 
     def _new_study(self, output: int) -> Study:
         from nearkin.estimators.array_study import ArrayStudy
@@ -134,6 +167,16 @@ class Voting(Inspectable, NeighborsBase):
         super()._restore(stored)
         self._fit_targets(stored["y"], stored["sample_weight"])
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
+
+
+def _checked_targets(y: Any, count: int) -> np.ndarray:
+    if not (is_plain(y) and y.ndim == 1):
+        y = check_array(
+            as_labels(y), dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y"
+        )
+    if len(y) != count:
+        raise ValueError(f"Found inconsistent numbers of samples: X has {count} and y has {len(y)}")
+    return y
 
 
 class NearestVoting(KNeighborsMixin, Voting):

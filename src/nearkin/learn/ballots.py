@@ -46,12 +46,6 @@ def runs(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return owners, np.arange(len(owners)) + (firsts - (sizes.cumsum() - sizes))[owners]
 
 
-def without_own(own: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-    """Drop each query's own row or, where equal rows have crowded it out, the last."""
-    past = (rows == own[:, None]).cumsum(axis=1)[:, :-1] > 0
-    return [np.where(past, part[:, 1:], part[:, :-1]) for part in (distances, rows)]
-
-
 def split(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """An array of objects, with each query's own run of the values."""
     edges = offsets.tolist()

@@ -141,7 +141,7 @@ def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> T
     )
 
 
-def _row_weights(training: Training, class_weight: Any) -> np.ndarray:
+def row_weights(training: Training, class_weight: Any) -> np.ndarray:
     given, codes = training.sample_weights, training.targets
     weights = np.ones(len(codes)) if given is None else given
     if class_weight is None or training.classes is None:
@@ -176,7 +176,7 @@ def _tuned(
     training: Training, settings: Settings, report: Callable[[str], None], search: dict[str, Any]
 ) -> TableModel:
     report("Putting the rows in order")
-    weights = _row_weights(training, settings.class_weight)
+    weights = row_weights(training, settings.class_weight)
     records, order = canonical(training.kept, training.targets, weights)
     names = [column.name for column in records.columns]
     score = settings.scoring or ("brier" if settings.classifying else "squared_error")

@@ -41,6 +41,20 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fromiter(ordered, object, len(ordered)), ranks[codes]
 
 
+def joined_classes(
+    classes: np.ndarray, codes: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`encode` of some coded labels followed by some more."""
+    met, new_codes = encode(labels)
+    kinds = {classes.dtype.kind, met.dtype.kind}
+    alike = len(kinds) == 1 or kinds <= set("iuf")  # NumPy would turn numbers into words
+    both, places = encode(np.concatenate([classes, met], dtype=None if alike else object))
+    old = codes if len(both) == len(classes) else places[codes]
+    return classes if len(both) == len(classes) else both, np.append(
+        old, places[len(classes) :][new_codes]
+    )
+
+
 def is_missing(label: Any) -> bool:
     """None, and the markers that are not equal to themselves: NaN, NaT and pandas' NA."""
     return label is None or ((label == label) is not True and (label == label) is not np.True_)
@@ -74,6 +88,15 @@ def row_labels(X: Any) -> np.ndarray | None:
     if index is None or (getattr(index, "start", 1) == 0 and index.step == 1):
         return None
     return index.to_numpy(copy=True)
+
+
+def joined_labels(first: Any, second: Any, known: int, count: int) -> np.ndarray | None:
+    """Those of `known` rows and `count` more. Rows that have none are numbered."""
+    if first is None and second is None:
+        return None
+    first = np.arange(known) if first is None else first
+    second = np.arange(known, known + count) if second is None else second
+    return np.concatenate([first, second], dtype=None if first.dtype == second.dtype else object)
 
 
 def name_of(y: Any) -> str:

@@ -35,6 +35,7 @@ from nearkin.search.kernels.tiles import (
     fill_starts,
     score_rows,
 )
+from nearkin.search.mapping import aligned_beside
 from nearkin.search.partition import Partition, exact_points
 from nearkin.search.threads import share, slices
 
@@ -84,7 +85,7 @@ def _empty_cells(material: Material, coding: Coding, sizes: np.ndarray) -> tuple
         lengths=aligned(positions, np.float32),
         biases=aligned(positions, np.float32),
     )
-    codes = aligned(positions * words * coding.word_bytes, np.uint8)
+    codes = aligned_beside(material.points.values, positions * words * coding.word_bytes, np.uint8)
     starts = aligned(positions * spans * (coding is Coding.BYTES), np.int32)
     return cells, Tiles(coding, codes, starts, coding.tile_rows, words, span, spans)
 

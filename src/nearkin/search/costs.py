@@ -1,6 +1,6 @@
 """What each kind of work costs, in rough nanoseconds of one AVX2 core. Only ratios matter."""
 
-PILOTS = 1.2e7  # the least work for which it pays to try engines out, which costs a quarter of it
+PILOTS = 4e6  # the least work for which it pays to try engines out
 
 
 def build(rows: float, columns: int) -> float:
@@ -26,3 +26,8 @@ def cells(rows: float, code_bytes: int, cell_count: int) -> float:
 
 def projection(rows: float, columns: int, width: int) -> float:
     return rows * columns * (0.5 + width / 35)
+
+
+def further_segment(queries: int, k: int) -> float:
+    """Searching one more part of the rows, and merging its answers."""
+    return 1e5 + queries * (500 + 100 * k)

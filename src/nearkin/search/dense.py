@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.search.kernels.collector import Batch
 from nearkin.search.kernels.formulas import table_of
 from nearkin.search.kernels.frames import Points, points_of
+from nearkin.search.mapping import empty_beside
 from nearkin.search.metrics import NOTHING, Metric
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces
@@ -20,7 +21,7 @@ class DenseSpace(Space):
         self.source = self.rows = storage_for(given, copy=copy)
         if metric.recodes:
             first = metric.recode(np.zeros((1, given.shape[1])))
-            self.rows = np.empty((count, first.shape[1]), first.dtype)
+            self.rows = empty_beside(given, (count, first.shape[1]), first.dtype)
         self.columns = self.rows.shape[1]
         self._factors = np.empty(count) if metric.has_factors else NOTHING
         self._pieces = pieces(count, given.shape[1] * (8 if metric.embeds else 1))
@@ -48,13 +49,22 @@ class DenseSpace(Space):
     def points(self) -> Points:
         if not self.metric.embeds:
             return points_of(self.rows, divisors=self._factors if self.metric.divided else NOTHING)
-        points = np.empty((len(self.rows), self.point_width), self._first_point.dtype)
+        points = empty_beside(
+            self.rows, (len(self.rows), self.point_width), self._first_point.dtype
+        )
 
         def embed(some: slice) -> None:
             points[some] = self.metric.embed(self.rows[some], self._factors[some])
 
         for_each(self._pieces, self._threads, embed)
         return points_of(points)
+
+    def new_rows(self, given: Any) -> np.ndarray:
+        rows, metric = storage_for(given, copy=True), self.metric
+        copy_checked(given, rows, "X", 0)
+        if metric.has_factors and len(rows):
+            metric.factors(metric.recode(rows) if metric.recodes else rows, "X", 0)
+        return rows
 
     def query_width(self, queries: Any) -> int:
         return int(self.columns + self.metric.has_factors)

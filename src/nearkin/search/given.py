@@ -94,6 +94,12 @@ class GivenSpace(Space):
             row, column = np.argwhere(target < 0)[0]
             raise negative_distance(name, target[row, column], first_row + row, column)
 
+    def new_rows(self, given: Any) -> Any:
+        if is_sparse(self.source):
+            return type(self.source)(given, copy=True)
+        self._copy(given, rows := np.empty(given.shape), "X", 0)
+        return rows
+
     def query_width(self, queries: Any) -> int:
         return int(self.source.shape[0])
 

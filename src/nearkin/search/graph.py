@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from nearkin.search import validation
-from nearkin.search.index import Neighbors
-from nearkin.search.radius import RadiusNeighbors, nearest_first
+from nearkin.search.merging import Neighbors, RadiusNeighbors
+from nearkin.search.radius import nearest_first
 
 
 class GraphIndex:
@@ -17,8 +17,8 @@ class GraphIndex:
         validation.check_square(self._source)
         self._allowed = np.ones(self._source.shape[0], bool)
 
-    def _restrict(self, rows: np.ndarray) -> None:
-        self._allowed = np.isin(np.arange(len(self._allowed)), rows)
+    def _restrict(self, mask: np.ndarray) -> None:
+        self._allowed = mask
 
     def query(self, Q: Any, k: int) -> Neighbors:
         graph = self._graph(Q)

@@ -1,31 +1,22 @@
 """The public face of the search."""
 
 import functools
+import os
+import threading
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import tensors, validation
-from nearkin.search.catalogue import MetricChoice, check_metric, device_metric, space_for
-from nearkin.search.planner import ALGORITHMS, UNPLANNED, Plan, Planner
-from nearkin.search.radius import RadiusNeighbors, search_radius
+from nearkin.search import costs, tensors, validation
+from nearkin.search.catalogue import MetricChoice, check_metric
+from nearkin.search.holdings import Holdings
+from nearkin.search.merging import Neighbors, RadiusNeighbors, merge, radius_order, without_own
+from nearkin.search.planner import ALGORITHMS, UNPLANNED, Plan
+from nearkin.search.segment import Choice, Recipe, Segment, joined
 from nearkin.search.space import Space
-from nearkin.search.threads import thread_count
-
-if TYPE_CHECKING:
-    from nearkin.search.device.engine import TensorEngine
-
-_USUAL_K = 30  # for planning a radius search
-_DEVICE_COLUMNS = 2**18  # beyond these, a float32 sum bounds too little
-
-
-class Neighbors(NamedTuple):
-    """For each query, its neighbours from the nearest outwards. Both have shape (queries, k)."""
-
-    distances: NDArray[np.float64]
-    indices: NDArray[np.int64]
+from nearkin.storage import archive
 
 
 class Index:
@@ -34,7 +25,7 @@ class Index:
     Parameters
     ----------
     X : array-like, tensor or SciPy sparse matrix of shape (rows, columns)
-        Finite real numbers.
+        Finite real numbers. A Dask array gives an index with a shard for each of its chunks.
     metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "haversine" (latitude and
         longitude in radians), "inner_product" (largest first, reported negated), any other name
@@ -60,6 +51,13 @@ class Index:
     array([[3, 4, 5]])
     """
 
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
+        if not validation.is_dask(X):
+            return super().__new__(cls)
+        from nearkin.search.cluster import ClusterIndex
+
+        return ClusterIndex(X, *arguments, **options)
+
     def __init__(
         self,
         X: ArrayLike,
@@ -83,99 +81,144 @@ class Index:
             "n_jobs": n_jobs,
             "device": device,
         }
-        self._threads, copy = thread_count(n_jobs), copy and not isinstance(X, np.memmap)
         X = tensors.stacked(X)
-        self._home = tensors.device_of(X)
-        self._device_engine, self._why_on_host = self._on_device(X, copy)
-        if not self._device_engine:
-            self._space = self._host_space(tensors.to_host(X), copy and not tensors.is_off_host(X))
-        self._latest: Planner | TensorEngine | None = None
-        self._restrict(None)
+        self._recipe, self._home = Recipe(X, self._options), tensors.device_of(X)
+        first = Segment.of(self._recipe, X, copy=copy and not isinstance(X, np.memmap))
+        self._columns, self._sparse = first.rows.shape[1], validation.is_sparse(first.rows)
+        self._form = first.space if self._recipe.device is None else None
+        self._held = Holdings((Choice(first),), first.count, first.count)
+        self._lock = threading.Lock()
+        self._latest: Choice | None = None
+        self._waste = 0.0  # of searching several segments, since they were last joined
+        self._only: np.ndarray | None = None
+        self._last_among: tuple[Holdings, np.ndarray, tuple[Choice, ...]] | None = None
 
-    def _on_device(self, X: Any, copy: bool) -> "tuple[TensorEngine | None, str]":
-        """The device engine, if it is wanted and can serve; else why it cannot."""
-        options = self._options
-        algorithm, asked = options["algorithm"], options["device"]
-        if algorithm != "tensor" and asked in (None, "cpu") and not tensors.is_off_host(X):
-            return None, ""
-        device = tensors.device_named(asked or self._home or "cpu")
-        if algorithm != "tensor" and (device.type == "cpu" or algorithm != "auto"):
-            return None, ""
-        from nearkin.search.device.engine import TensorEngine
-        from nearkin.search.device.rows import as_rows, placed
+    def _blank(self) -> Any:
+        """One row that the metric takes."""
+        if self._sparse:
+            from scipy.sparse import csr_array
 
-        name = device_metric(options["metric"], options["p"], options["metric_params"] or {})
-        if device.type not in ("cuda", "cpu"):
-            return None, f"{device.type} is not known to have exact float64"
-        if name is None:
-            return None, "the device engine has only the Euclidean and cosine metrics"
-        rows = as_rows(X, "X")
-        validation.check_rows(rows)
-        if validation.is_sparse(rows) or rows.shape[1] > _DEVICE_COLUMNS:
-            return None, f"the device engine takes dense rows of up to {_DEVICE_COLUMNS:,} columns"
-        return TensorEngine(placed(rows, "X", device, copy=copy), name), ""
-
-    def _host_space(self, X: Any, copy: bool) -> Space:
-        metric, p, parameters = (self._options[name] for name in ("metric", "p", "metric_params"))
-        return space_for(X, metric, p, parameters or {}, copy=copy, threads=self._threads)
+            return csr_array((1, self._columns))
+        return np.zeros((1, self._columns))
 
     @functools.cached_property
+    def _blank_space(self) -> Space:
+        return self._recipe.space(self._blank(), copy=False)
+
+    @property
     def _space(self) -> Space:
-        """Rows on a device come to the host only when something there needs them."""
-        return self._host_space(tensors.to_host(self._source), False)
+        """For checking rows and queries. After a change it holds none, so that they can be freed."""
+        return self._form or self._blank_space
 
-    @functools.cached_property
-    def _planner(self) -> Planner:
-        algorithm = self._options["algorithm"].replace("tensor", "auto")
-        return Planner(self._space, self._rows, algorithm, self._threads)
+    def _commit(self, held: Holdings) -> None:
+        if self._options["metric"] != "precomputed":
+            self._form = None
+        self._held, self._latest, self._last_among = held, None, None
 
-    def _restrict(self, rows: NDArray[np.int32] | None) -> None:
-        """Let only these rows, in rising order, be neighbours. All keep their numbers."""
-        self._rows, self._count = rows, len(self) if rows is None else len(rows)
-        self.__dict__.pop("_planner", None)
-        if self._device_engine:
-            self._device_engine.restrict(rows)
+    def add(self, rows: ArrayLike) -> NDArray[np.int64]:
+        """Take in a copy of more rows, and return their ids, which count on from the last."""
+        if self._options["metric"] == "precomputed":
+            raise ValueError("rows cannot be added to precomputed distances")
+        checked = self._checked_rows(rows)
+        with self._lock:
+            first = self._held.issued
+            validation.check_count(self._held.size + checked.shape[0])
+            if checked.shape[0]:
+                self._commit(self._held.added(self._recipe, checked))
+        return tensors.on_device(
+            np.arange(first, first + checked.shape[0]), tensors.device_of(rows)
+        )
 
-    def query(self, Q: ArrayLike | None, k: int) -> Neighbors:
+    def _checked_rows(self, rows: Any) -> Any:
+        if self._recipe.device is None:
+            return self._space.new_rows(
+                validation.as_queries(tensors.to_host(rows), self._columns, "X")
+            )
+        from nearkin.search.device.rows import new_rows
+
+        return new_rows(rows, self._columns, self._recipe.device, str(self._recipe.device_metric))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Forget the rows with these ids. The others keep theirs, and no id is given out again."""
+        distinct = validation.as_ids(tensors.to_host(ids))
+        with self._lock:
+            self._commit(self._held.removed(distinct))
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """Those of the rows that it holds, in rising order."""
+        return self._held.ids()
+
+    def _restrict(self, mask: np.ndarray | None) -> None:
+        """Let only these rows be neighbours, as if every query gave them as `among`."""
+        self._only = mask
+
+    def _settled(self, count: int, k: int) -> Holdings:
+        """The holdings, joined as far as the queries so far and these have repaid it."""
+        with self._lock:
+            held = self._held
+            self._waste += (len(held.choices) - 1) * costs.further_segment(count, k)
+            wholly = self._waste > costs.build(held.size, self._columns)
+            if len((tidy := held.tidied(wholly=wholly)).choices) < len(held.choices):
+                self._commit(tidy)
+            self._waste *= not wholly
+            return self._held
+
+    def _chosen(self, held: Holdings, among: Any) -> tuple[Choice, ...]:
+        """The latest mask is remembered, so that it can earn an engine of its own."""
+        mask = (
+            self._only if among is None else validation.as_mask(tensors.to_host(among), held.issued)
+        )
+        if mask is None:
+            return held.choices
+        last = self._last_among
+        if not (last and last[0] is held and (last[1] is mask or np.array_equal(last[1], mask))):
+            mask = mask if among is None else mask.copy()
+            choices = (choice.within(mask) for choice in held.choices)
+            last = self._last_among = (
+                held,
+                mask,
+                tuple(choice for choice in choices if choice.count),
+            )
+        return last[2]
+
+    def query(self, Q: ArrayLike | None, k: int, *, among: ArrayLike | None = None) -> Neighbors:
         """The `k` nearest rows to each row of `Q`. Equal distances go to the lower row.
 
-        A flat vector is one query. With `Q=None` the queries are the indexed rows, and each is
-        left out of its own answer. Tensors are answered with tensors on the same device.
+        A flat vector is one query. With `Q=None` the queries are the indexed rows, in the order
+        of `ids`, and each is left out of its own answer. `among` is a mask over ids, which is
+        true for the rows that may be neighbours. Tensors are answered with tensors on the same
+        device.
         """
-        if type(Q) is np.ndarray and not self._device_engine:
-            return tuple.__new__(Neighbors, self._search_host(Q, k))
-        answer = (self._search_device if self._device_engine else self._search_host)(Q, k)
-        return Neighbors(*self._delivered(answer, Q))
+        held, queries = self._held, None if Q is None else self._as_queries(Q)
+        count = held.size if queries is None else queries.shape[0]
+        if len(held.choices) > 1:
+            held = self._settled(count, validation.as_k(k, held.issued, False))
+        choices, size = held.choices, held.size
+        if among is not None or self._only is not None:
+            choices = self._chosen(held, among)
+            size = sum(choice.count for choice in choices)
+        k = validation.as_k(k, size, Q is None)
+        if 16 * count * k > validation.LARGE:
+            validation.check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
+        self._latest, answer = choices[0], None
+        if len(choices) == 1 and (Q is not None or _is_whole(held)):
+            answer = choices[0].search(queries, k)
+            if type(Q) is np.ndarray and type(answer[0]) is np.ndarray:
+                return tuple.__new__(Neighbors, answer)
+        return Neighbors(*self._delivered(answer or _nearest(held, choices, queries, k), Q))
+
+    def _as_queries(self, Q: Any) -> Any:
+        if self._recipe.device is None:
+            space = self._form or self._blank_space
+            return space.as_queries(Q if type(Q) is np.ndarray else tensors.to_host(Q))
+        from nearkin.search.device.rows import as_queries
+
+        return as_queries(Q, self._columns, self._recipe.device)
 
     def _delivered(self, parts: Any, Q: Any) -> list[Any]:
         device = self._home if Q is None else tensors.device_of(Q)
         return [tensors.on_device(part, device) for part in parts]
-
-    def _host_queries(self, Q: Any) -> Any:
-        return self._space.source if Q is None else self._space.as_queries(tensors.to_host(Q))
-
-    def _search_host(self, Q: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-        queries = self._space.as_queries(Q) if type(Q) is np.ndarray else self._host_queries(Q)
-        count, k = queries.shape[0], validation.as_k(k, self._count, Q is None)
-        if 16 * count * k > validation.LARGE:
-            validation.check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
-        planner = self._latest = self._planner
-        return planner.searcher_for(count, k).search(queries, k, self._threads, stored=Q is None)
-
-    def _search_device(self, Q: Any, k: int) -> tuple[Any, Any]:
-        from nearkin.search.device.rows import as_rows, placed
-
-        engine = self._device_engine
-        assert engine
-        queries, k = engine.rows, validation.as_k(k, self._count, Q is None)
-        if Q is not None:
-            given = validation.shaped_queries(as_rows(tensors.stacked(Q), "Q"), queries.shape[1])
-            queries = placed(given, "Q", engine.device, copy=False)
-        distances, indices = engine.search(queries, k, self._search_host, stored=Q is None)
-        if distances.isinf().any():
-            validation.refuse_overflow(tensors.to_host(distances), tensors.to_host(indices), 0)
-        self._latest = engine
-        return distances, indices
 
     def query_radius(
         self,
@@ -183,53 +226,131 @@ class Index:
         radius: ArrayLike,
         *,
         order: Literal["distance", "row"] = "distance",
+        among: ArrayLike | None = None,
     ) -> RadiusNeighbors:
         """Every row within `radius` of each row of `Q`, those exactly at it included.
 
         `radius` is one number, or one for each query. Each query's rows come nearest first, or in
-        the order of their numbers. `Q=None` is as in `query`.
+        the order of their ids. `Q=None` and `among` are as in `query`.
         """
         if order not in ("distance", "row"):
             raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-        queries = self._host_queries(Q)
-        radii = validation.as_radii(
-            tensors.to_host(radius),
-            queries.shape[0],
-            signed=self._space.metric.name in ("inner_product", "a function"),
-        )
-        self._latest = self._planner
-        searcher = self._planner.searcher_for(len(radii), _USUAL_K)
-        found = search_radius(
-            searcher, queries, radii, self._threads, stored=Q is None, by_row=order == "row"
-        )
+        held, space, by_row = self._held, self._space, order == "row"
+        queries = None if Q is None else space.as_queries(tensors.to_host(Q))
+        if len(held.choices) > 1:
+            held = self._settled(held.size if queries is None else queries.shape[0], 1)
+        signed = space.metric.name in ("inner_product", "a function")
+        count = held.size if queries is None else queries.shape[0]
+        radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
+        choices = self._chosen(held, among)
+        self._latest = choices[0] if choices else None
+        if len(choices) == 1 and (Q is not None or _is_whole(held)):
+            found = choices[0].search_radius(queries, radii, by_row=by_row)
+        else:
+            found = _within(held, choices, queries, radii, by_row=by_row)
         return RadiusNeighbors(*self._delivered(found, Q))
 
     @property
     def _source(self) -> Any:
-        return self._device_engine.rows if self._device_engine else self._space.source
+        """All the rows, in one table."""
+        with self._lock:
+            if not _is_whole(held := self._held):
+                self._commit(held._replace(choices=(joined(list(held.choices)),)))
+            return self._held.choices[0].segment.rows
 
     @property
     def plan(self) -> Plan:
         """The engine that answered the latest query, and why. The first queries build it."""
-        engine, reason = self._latest.plan if self._latest else UNPLANNED
-        why = self._why_on_host
-        if self._device_engine and isinstance(self._latest, Planner):
-            why = "the device engine has no radius search"
-        return Plan(engine, f"{reason}; on the CPU, since {why}" if why else reason)
+        latest = self._latest
+        return latest.plan if latest else UNPLANNED
 
     def __len__(self) -> int:
-        return int(self._source.shape[0])
+        return int(self._held.size)
 
     def __repr__(self) -> str:
-        (rows, columns), engine = self._source.shape, self._device_engine
-        metric = f"{engine.metric}, on {engine.device}" if engine else self._space.metric.name
-        return f"<Index of {rows:,} rows by {columns:,} columns, {metric}>"
+        place = f", on {self._recipe.device}" if self._recipe.device else ""
+        metric = self._space.metric.name
+        return f"<Index of {len(self):,} rows by {self._columns:,} columns, {metric}{place}>"
+
+    def __copy__(self) -> "Index":
+        """It shares the rows and engines, and changes apart from this one."""
+        other = Index.__new__(Index)
+        vars(other).update(vars(self), _lock=threading.Lock())
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         # Engines hold addresses and depend on the CPU, so they are built anew.
-        return {"X": self._source, "options": self._options, "rows": self._rows, "home": self._home}
+        held = self._held
+        if self._form:  # the rows as they were given, of which some may be masked
+            X, first = self._form.source, None
+        else:
+            whole = joined(list(held.choices)).segment if held.size else None
+            X, first = (whole.rows, whole.ids) if whole else (self._blank(), None)
+        state = {"X": X, "options": self._options, "home": self._home, "issued": held.issued}
+        rows = None if self._only is None else np.flatnonzero(self._only)
+        kept = held.ids() if first is None and held.size < X.shape[0] else None
+        return state | {"rows": rows, "ids": first, "kept": kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Index.__init__(self, state["X"], **state["options"], copy=False)
-        self._home = state.get("home")
-        self._restrict(state["rows"])
+        (choice,), self._home = self._held.choices, state.get("home")
+        issued = state.get("issued", choice.count)
+        if (ids := state.get("ids")) is not None:
+            choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
+            self._form = None
+        if state.get("kept") is not None:
+            self.remove(np.setdiff1d(np.arange(choice.count), state["kept"]))
+        self._held = self._held._replace(issued=issued)
+        if state["rows"] is not None:
+            self._restrict(np.isin(np.arange(issued), state["rows"]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows, their ids and the options to one file, whole or not at all."""
+        state = self.__getstate__()
+        algorithm = self._recipe.algorithm  # so that it opens without torch or a device
+        options = self._options | {"device": None, "algorithm": algorithm}
+        changed = {"X": tensors.to_host(state["X"]), "options": options, "home": None}
+        archive.save(path, "Index", state | changed)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, mmap: bool = False, device: Any = None
+    ) -> "Index":
+        """Open what `save` wrote. With `mmap`, the rows stay in the file, which must not change."""
+        if device not in (None, "cpu"):
+            tensors.device_named(device)
+        with archive.opened(path, mmap=mmap) as (kind, state):
+            if kind != "Index":
+                raise archive.WrongKind(f"{os.fspath(path)} holds a {kind}; use nearkin.load")
+            index = cls.__new__(cls)
+            index.__setstate__(state | {"options": state["options"] | {"device": device}})
+            return index
+
+
+def _is_whole(held: Holdings) -> bool:
+    return len(held.choices) == 1 and held.choices[0].mask is None
+
+
+def _own_rows(held: Holdings) -> Any:
+    return joined(list(held.choices)).segment.rows
+
+
+def _nearest(held: Holdings, choices: tuple[Choice, ...], queries: Any, k: int) -> list[np.ndarray]:
+    if queries is None:
+        return without_own(held.ids(), *_nearest(held, choices, _own_rows(held), k + 1))
+    parts = [choice.search(queries, min(k, choice.count)) for choice in choices]
+    return merge([[tensors.to_host(column) for column in part] for part in parts], k)
+
+
+def _within(
+    held: Holdings, choices: tuple[Choice, ...], queries: Any, radii: np.ndarray, *, by_row: bool
+) -> RadiusNeighbors:
+    if not choices:
+        return RadiusNeighbors(
+            np.zeros(len(radii) + 1, np.int64), np.empty(0), np.empty(0, np.int64)
+        )
+    if queries is None:
+        found = _within(held, choices, tensors.to_host(_own_rows(held)), radii, by_row=by_row)
+        return found.only(found.indices != held.ids()[found.owners])
+    parts = [choice.search_radius(queries, radii, by_row=True) for choice in choices]
+    return radius_order(parts, by_row=by_row)[0]

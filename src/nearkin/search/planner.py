@@ -72,6 +72,15 @@ class Planner:
         self._piloted = self._sketch_weighed = False
         self.plan = UNPLANNED
 
+    @property
+    def cost(self) -> float:
+        """Of one query, as things stand."""
+        return self._searcher.cost if self._searcher else 0.0
+
+    @property
+    def is_built(self) -> bool:
+        return self._searcher is not None
+
     def searcher_for(self, count: int, k: int) -> Searcher:
         self._seen += count  # a race can only put a review off
         if self._seen >= self._next_review or not self._searcher:

@@ -2,29 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.search.kernels.collector import Batch, Spill, spill_for
 from nearkin.search.kernels.ordering import STRIDE, sorts_for
 from nearkin.search.kernels.spills import Runs, count_spill, place_spill
 from nearkin.search.kernels.structs import launch
+from nearkin.search.merging import RadiusNeighbors
 from nearkin.search.searcher import Searcher
 from nearkin.search.threads import share
 from nearkin.search.validation import check_fits
 
 _LIST = 128  # rows of one query that are spilled at a time
 _FIRST_ROOM = 2**16
-
-
-class RadiusNeighbors(NamedTuple):
-    """Query i's neighbours are at `offsets[i] : offsets[i + 1]` of the two flat arrays."""
-
-    offsets: NDArray[np.int64]
-    distances: NDArray[np.float64]
-    indices: NDArray[np.int64]
 
 
 def search_radius(

@@ -12,13 +12,13 @@ from nearkin.search.engine import Engine, Worker
 from nearkin.search.kernels.collector import NEW, Batch, Spill, collector_for
 from nearkin.search.kernels.frames import points_of
 from nearkin.search.kernels.tiles import QUERIES
+from nearkin.search.merging import Answer, merge
 from nearkin.search.partition import sample_of
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces, share, slices
 from nearkin.search.validation import refuse_overflow
 
-Answer = tuple[np.ndarray, np.ndarray]
-
+NO_MASK = np.empty(0, bool)
 _WAVE_BYTES = 2**25
 _LIST_BYTES = 2**24  # for one thread's lists of neighbours
 _LEAST_TASK = 5e5  # nanoseconds that are worth waking a thread for
@@ -40,14 +40,26 @@ class _Spare(NamedTuple):
 
 
 class Searcher:
-    def __init__(self, space: Space, engine: Engine, next_copy: np.ndarray, cost: float) -> None:
+    def __init__(
+        self,
+        space: Space,
+        engine: Engine,
+        next_copy: np.ndarray,
+        cost: float,
+        mask: np.ndarray = NO_MASK,
+    ) -> None:
         """`cost` is that of one query, in nanoseconds."""
         self.space, self.engine, self.cost, self._next_copy = space, engine, cost, next_copy
         self._reference = space.reference(
-            next_copy, engine.sketch.stretch if engine.sketch else 1.0
+            next_copy, engine.sketch.stretch if engine.sketch else 1.0, mask
         )
+        self._mask = mask
         self._plain = space.plain and not engine.sketch
         self._spares: list[_Spare] = []
+
+    def among(self, mask: np.ndarray) -> "Searcher":
+        """The same engine, skipping the rows where the mask is false."""
+        return Searcher(self.space, self.engine, self._next_copy, self.cost, mask)
 
     def search(self, queries: Any, k: int, threads: int, *, stored: bool = False) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
@@ -190,7 +202,9 @@ class Searcher:
         rows = self.engine.rows
         engine = self.engine.thinned(sample_of(rows, len(rows) // _THINNING))
         return (
-            Searcher(self.space, engine, self._next_copy, self.cost / _THINNING) if engine else None
+            Searcher(self.space, engine, self._next_copy, self.cost / _THINNING, self._mask)
+            if engine
+            else None
         )
 
     def _answer(self, batch: Batch, threads: int) -> int:
@@ -240,13 +254,6 @@ class Searcher:
 
         for_each(range(parts), parts, work)
         batch.distances[queries], batch.indices[queries] = merge(
-            distances[:, queries], indices[:, queries], k
+            list(zip(distances[:, queries], indices[:, queries], strict=True)), k
         )
         return int((batch.distances[queries, -1] == np.inf).sum())
-
-
-def merge(distances: np.ndarray, indices: np.ndarray, k: int) -> Answer:
-    """The k nearest of several partial answers, each of shape (queries, k)."""
-    distances, indices = np.hstack(list(distances)), np.hstack(list(indices))
-    order = np.lexsort((indices, distances))[:, :k]
-    return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)

@@ -11,6 +11,7 @@ from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalis
 from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
 from nearkin.search.kernels.tiles import Coding
+from nearkin.search.mapping import aligned_beside, empty_beside
 from nearkin.search.partition import framed, sample_of
 from nearkin.search.threads import for_each, slices
 
@@ -67,13 +68,13 @@ class Sketch:
         every = np.arange(len(points.values), dtype=np.int32)
         width = frame.width
         self._columns = points.columns
-        sketches = np.empty((len(every), self.width), np.float32)
+        sketches = empty_beside(points.values, (len(every), self.width), np.float32)
         self._coded = None
         if points.columns in _SCREENED:
             self._coded = RowCodes(
                 frame,
                 points.columns,
-                aligned(len(every) * width, np.int8),
+                aligned_beside(points.values, len(every) * width, np.int8),
                 np.empty((len(every), 4), np.float32),
             )
         encode = encoder(Coding.BYTES, width, tiled=False)

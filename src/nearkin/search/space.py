@@ -28,6 +28,10 @@ class Space(abc.ABC):
         return as_queries(values, self.source.shape[1])
 
     @abc.abstractmethod
+    def new_rows(self, given: Any) -> Any:
+        """A checked copy of more rows of the right width, in the form of `source`."""
+
+    @abc.abstractmethod
     def query_width(self, queries: Any) -> int:
         """How many numbers each of these queries takes up in a batch."""
 
@@ -43,7 +47,7 @@ class Space(abc.ABC):
     def _measure(self) -> Callback:
         return Callback(measure, self.table, np.float64, np.int32, int, float, np.float64)
 
-    def reference(self, next_copy: np.ndarray, stretch: float) -> Reference:
+    def reference(self, next_copy: np.ndarray, stretch: float, mask: np.ndarray) -> Reference:
         """`stretch` is how much an engine's own map of the points can lengthen a distance."""
         metric, table = self.metric, self.table
         return Reference(
@@ -56,4 +60,6 @@ class Space(abc.ABC):
             stretch=stretch * metric.stretch * (1 + metric.rounding(table.columns)),
             next_copy=next_copy,
             has_copies=len(next_copy) > 0,
+            allowed=mask.view(np.uint8),
+            has_mask=len(mask) > 0,
         )

@@ -41,6 +41,12 @@ class SparseSpace(Space):
     def as_queries(self, values: Any) -> Any:
         return as_sparse_rows(super().as_queries(values), "Q")
 
+    def new_rows(self, given: Any) -> Any:
+        rows = as_sparse_rows(given, "X")
+        if rows.shape[0]:
+            self._factors(rows, "X", 0)
+        return rows
+
     def query_width(self, queries: Any) -> int:
         return 4 + 2 * int(np.diff(queries.indptr).max(initial=0))
 

@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 import psutil
 
+from nearkin.search.mapping import empty_beside
+
 MOST_ROWS = 2**31 - 2
 LARGE = 2**28  # bytes from which a result is checked against the free memory
 
@@ -16,6 +18,10 @@ class ParameterError(ValueError, TypeError):
 
 def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
 
 
 def as_sparse_rows(values: Any, name: str) -> Any:
@@ -90,8 +96,8 @@ def storage_for(given: np.ndarray, dtype: type | None = None, *, copy: bool) -> 
     """`given` itself if that will do, or else room for it in the least dtype that kernels read."""
     fitting = (kind for kind in (np.uint8, np.float32) if np.can_cast(given.dtype, kind))
     dtype = dtype or next(fitting, np.float64)
-    usable = given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned
-    return given if usable and not copy else np.empty(given.shape, dtype)
+    usable = not copy and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned
+    return given if usable else empty_beside(given, given.shape, dtype)
 
 
 def copy_checked(
@@ -143,8 +149,37 @@ def check_rows(rows: Any) -> None:
     if rows.ndim != 2:
         hint = "; for a single column, pass X.reshape(-1, 1)" * (rows.ndim == 1)
         raise ValueError(f"X must have rows and columns, but its shape is {shape}{hint}")
-    if rows.shape[0] > MOST_ROWS:
-        raise ValueError(f"X has {rows.shape[0]:,} rows, and an index holds at most {MOST_ROWS:,}")
+    check_count(rows.shape[0])
+
+
+def check_count(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise ValueError(f"X has {rows:,} rows, and an index holds at most {MOST_ROWS:,}")
+
+
+def as_ids(given: Any) -> np.ndarray:
+    """Distinct, and in order."""
+    ids = np.asarray(list(given) if isinstance(given, set | frozenset) else given)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"ids must be whole numbers, not of {ids.dtype}")
+    return np.unique(ids.astype(np.int64))
+
+
+def as_stored_ids(ids: Any, count: int, issued: int) -> int | np.ndarray:
+    every = np.arange(ids, ids + count) if isinstance(ids, int) else ids
+    if every.shape != (count,) or (np.diff(every, prepend=-1, append=issued) <= 0).any():
+        raise ValueError("the ids do not fit the rows")
+    return ids
+
+
+def as_mask(given: Any, ids: int) -> np.ndarray:
+    mask = np.asarray(given)
+    if mask.dtype != bool or mask.shape != (ids,):
+        raise ValueError(
+            f"among must be {ids:,} truth values, one for each id given out so far, not "
+            f"{mask.dtype} of shape {mask.shape}"
+        )
+    return mask
 
 
 def check_square(distances: Any) -> None:
@@ -160,21 +195,23 @@ def negative_distance(name: str, value: float, row: int, column: int) -> ValueEr
     )
 
 
-def as_queries(values: Any, columns: int) -> Any:
+def as_queries(values: Any, columns: int, name: str = "Q") -> Any:
     plain = type(values) is np.ndarray and values.dtype.kind == "f"  # saves a call on a hot path
-    queries = values if plain else values.tocsr() if is_sparse(values) else as_table(values, "Q")
-    return shaped_queries(queries, columns)
+    queries = values if plain else values.tocsr() if is_sparse(values) else as_table(values, name)
+    return shaped_queries(queries, columns, name)
 
 
-def shaped_queries(queries: Any, columns: int) -> Any:
+def shaped_queries(queries: Any, columns: int, name: str = "Q") -> Any:
     if queries.ndim == 1:
         queries = queries.reshape((1, -1) if queries.shape[0] else (0, columns))
     if queries.ndim != 2:
         raise ValueError(
-            f"Q must be one row or a table of rows, but its shape is {tuple(queries.shape)}"
+            f"{name} must be one row or a table of rows, but its shape is {tuple(queries.shape)}"
         )
     if queries.shape[1] != columns:
-        raise ValueError(f"Q has {queries.shape[1]} columns, but the indexed rows have {columns}")
+        raise ValueError(
+            f"{name} has {queries.shape[1]} columns, but the indexed rows have {columns}"
+        )
     return queries
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.learn.ballots import without_own
 from nearkin.learn.columns.coding import Layout
 from nearkin.learn.tuning.records import Records
 from nearkin.search.index import Index
+from nearkin.search.merging import without_own
 
 _VOTERS = 48
 _QUERIES = 1500  # in a round

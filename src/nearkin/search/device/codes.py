@@ -4,6 +4,7 @@ Every reduced-precision mode holds a bfloat16 exactly, so no setting of torch's 
 docs/exactness.md derives it.
 """
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -65,12 +66,12 @@ class Codes:
             self.biases[places] = coded.lengths.square() * ((1 - self._rounding) / 2)
             errors.append(coded.errors.max())
         self._worst_error = torch.stack(errors).max().double()
-        self._all_biases, self._native = self.biases, has_tensor_cores(self.device)
+        self._native = has_tensor_cores(self.device)
 
-    def restrict(self, rows: Tensor | None) -> None:
-        self.biases = self._all_biases
-        if rows is not None:
-            self.biases = self.biases.masked_fill(~torch.isin(self.row_at, rows), ABSENT)
+    def among(self, mask: Tensor) -> "Codes":
+        other, shut_out = copy.copy(self), ~mask[self.row_at.clamp(max=len(mask) - 1)]
+        other.biases = self.biases.masked_fill(shut_out, ABSENT)
+        return other
 
     def _fit_frame(self, sample: Tensor) -> None:
         """Medians, so that outliers move neither the centre nor the scale."""

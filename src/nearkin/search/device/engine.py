@@ -1,5 +1,6 @@
 """Filter by a matrix product, verify a shortlist, and go wider where that settles nothing."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from nearkin.search.device.codes import ABSENT, GROUP, Coded, Codes, Leaders, ha
 from nearkin.search.device.distances import blocks
 from nearkin.search.kernels.collector import NO_ROW
 from nearkin.search.planner import UNPLANNED, Plan
+from nearkin.search.validation import refuse_overflow
 
 Answer = tuple[Tensor, Tensor]
 # The k nearest rows to some float64 queries, by the CPU engines.
@@ -26,14 +28,17 @@ _LEAST_PATIENCE = 2**22
 class TensorEngine:
     def __init__(self, rows: Tensor, metric: str) -> None:
         """`metric` is "euclidean" or "cosine"."""
-        self.rows, self.device, self.metric = rows, rows.device, metric
+        self.rows, self.device = rows, rows.device
         self._lengths = distances.lengths_of(rows, "X") if metric == "cosine" else None
         self._codes = Codes(rows, self._lengths)
         self._fused = has_tensor_cores(self.device)
         self.plan = UNPLANNED
 
-    def restrict(self, rows: np.ndarray | None) -> None:
-        self._codes.restrict(None if rows is None else torch.tensor(rows, device=self.device))
+    def among(self, mask: np.ndarray) -> "TensorEngine":
+        """The same engine, skipping the rows where the mask is false."""
+        other = copy.copy(self)
+        other._codes = self._codes.among(torch.tensor(mask, device=self.device))
+        return other
 
     def search(self, queries: Tensor, k: int, relief: Relief, *, stored: bool = False) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
@@ -66,6 +71,8 @@ class TensorEngine:
                         _put(found, crowded, map(torch.from_numpy, relief(values, wanted)))
                 _put(answer, wave, _without_own(found, wave) if stored else found)
         self._describe(group, shortlist, count, widened, relieved)
+        if answer[0].isinf().any():
+            refuse_overflow(answer[0].cpu().numpy(), answer[1].cpu().numpy(), 0)
         return answer
 
     def _leaders(self, queries: Tensor, group: int, count: int) -> Leaders:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from nearkin.search import validation
-from nearkin.search.tensors import is_tensor, to_host
+from nearkin.search.device.distances import lengths_of
+from nearkin.search.tensors import is_tensor, stacked, to_host
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -32,3 +33,17 @@ def placed(rows: Any, name: str, device: torch.device, *, copy: bool) -> torch.T
         wrong = to_host(tensor[row : row + 1])
         validation.copy_checked(wrong, np.empty(wrong.shape), name, row)
     return tensor
+
+
+def as_queries(values: Any, columns: int, device: torch.device) -> torch.Tensor:
+    return placed(
+        validation.shaped_queries(as_rows(stacked(values), "Q"), columns), "Q", device, copy=False
+    )
+
+
+def new_rows(values: Any, columns: int, device: torch.device, metric: str) -> torch.Tensor:
+    given = validation.shaped_queries(as_rows(stacked(values), "X"), columns, "X")
+    rows = placed(given, "X", device, copy=True)
+    if metric == "cosine":
+        lengths_of(rows, "X")
+    return rows

@@ -37,6 +37,8 @@ class Reference(Struct):
     stretch: float
     next_copy: Pointer  # the next higher row that is equal to each, or NO_ROW
     has_copies: int
+    allowed: Pointer  # by row: whether it may be a neighbour
+    has_mask: int
 
 
 class Batch(Struct):
@@ -156,14 +158,15 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
             while True:
                 wanted = (distance < bound) | ((distance == bound) & (row < last))
                 distances[held], rows[held] = distance, row
-                held += wanted & (row != own)
+                allowed = reference.has_mask == 0 or reference.allowed[row] != 0
+                held += wanted & (row != own) & allowed
                 if not reference.has_copies:
                     break
                 if held + AT_ONCE + STRIDE >= found.capacity:
                     found.held[slot] = held
                     _trim(found, slot)
                     bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
-                row, copies = reference.next_copy[row], copies + 1
+                row, copies = reference.next_copy[row], copies + allowed
                 if not wanted or row == NO_ROW or (copies > k and not found.spill.capacity):
                     break
         found.held[slot] = held

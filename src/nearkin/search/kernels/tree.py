@@ -93,6 +93,8 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
     evens = odds = splat(np.float32(math.inf), _HALF_LIST)
     node, level, held, due, tested = tree.root, 0, 0, k, 0
     candidates = (walk.keys, walk.rows)
+    # A row that stands for its copies is left for the collector to judge.
+    skipping = found.reference.has_mask != 0 and found.reference.has_copies == 0
     while True:
         tested += 1
         if node >= tree.leaf_count:
@@ -121,6 +123,8 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                 while hits:
                     lane = lowest_bit(hits)
                     key, hits = walk.leaf_keys[lane], hits & (hits - 1)
+                    if skipping and not found.reference.allowed[tree.rows[start + lane]]:
+                        continue
                     walk.keys[held], walk.rows[held], held = key, tree.rows[start + lane], held + 1
                     evens, odds = (
                         minimum(maximum(shifted_up(odds), key), evens),
