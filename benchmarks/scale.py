@@ -1,6 +1,6 @@
 """Time an index that changes, that outgrows memory, and that is spread over Dask workers.
 
-    python scale.py [adding] [replacing] [among] [mapped] [cluster]
+python scale.py [adding] [replacing] [among] [mapped] [cluster]
 """
 
 import subprocess
@@ -49,14 +49,19 @@ def adding() -> None:
 
         index = Index(X, metric)
         asking = seconds(index.query, Q, 10, runs=4)
-        build = seconds(lambda X=X, Q=Q, metric=metric: Index(X, metric).query(Q, 10), runs=4) - asking
+        build = (
+            seconds(lambda X=X, Q=Q, metric=metric: Index(X, metric).query(Q, 10), runs=4) - asking
+        )
         grown = seconds(grow, runs=3) - asking
         print(f"add 100,000 x {columns}, {metric}: {grown:.3f} s, {grown / build:.1f} builds")
 
 
 def replacing() -> None:
     for columns in (3, 64):
-        old, new = normal(200_000, columns), 5 + np.random.default_rng(1).exponential(size=(100_000, columns))
+        old, new = (
+            normal(200_000, columns),
+            5 + np.random.default_rng(1).exponential(size=(100_000, columns)),
+        )
         new = new.astype(np.float32)
         Q, index = np.vstack([old[:2500], new[:2500]]) + normal(5000, columns, 2) / 9, Index(old)
         gone = np.random.default_rng(2).permutation(len(old))[: len(new)]
@@ -67,19 +72,33 @@ def replacing() -> None:
         fresh = Index(np.vstack([np.delete(old, gone, axis=0), new]))
         first, later = (seconds(index.query, Q, 10, runs=runs) for runs in (1, 5))
         cold, warm = (seconds(fresh.query, Q, 10, runs=runs) for runs in (1, 5))
-        print(f"half replaced, {columns} columns: {later / warm:.2f} of a fresh index's time; first batch {first / cold:.2f}")
+        print(
+            f"half replaced, {columns} columns: {later / warm:.2f} of a fresh index's time; "
+            f"first batch {first / cold:.2f}"
+        )
 
 
 def among() -> None:
-    for rows, columns, count in [(10**6, 3, 10**5), (200_000, 64, 2000), (10**6, 3, 1), (200_000, 64, 1)]:
+    for rows, columns, count in [
+        (10**6, 3, 10**5),
+        (200_000, 64, 2000),
+        (10**6, 3, 1),
+        (200_000, 64, 1),
+    ]:
         index, Q, cells = Index(normal(rows, columns)), normal(count, columns, 1), []
         index.query(normal(5000, columns, 2), 10)
         plain = seconds(index.query, Q, 10, runs=5)
         for share in (0.99, 0.5, 0.1, 0.001):
             mask = np.random.default_rng(0).random(rows) < share
-            first, again = (seconds(lambda i=index, Q=Q, m=mask: i.query(Q, 10, among=m), runs=runs) for runs in (1, 6))
+            first, again = (
+                seconds(lambda i=index, Q=Q, m=mask: i.query(Q, 10, among=m), runs=runs)
+                for runs in (1, 6)
+            )
             cells.append(f"{share:.1%}: {first / plain:.2f}, {again / plain:.2f}")
-        print(f"among, {rows:,} x {columns}, {count:,} queries ({1000 * plain:.2f} ms); new mask, same mask: " + "; ".join(cells))
+        print(
+            f"among, {rows:,} x {columns}, {count:,} queries ({1000 * plain:.2f} ms); new mask, "
+            "same mask: " + "; ".join(cells)
+        )
 
 
 def mapped() -> None:
@@ -90,26 +109,45 @@ def mapped() -> None:
             X[start : start + 2**18] = normal(2**18, 128, start)
         np.save(asked, Q := normal(1000, 128, 1))
         Index(X).save(saved)
-        print(f"{X.nbytes / 2**30:.0f} GiB of rows under a cap of {CAP / 2**30:.0f} GiB: ", end="", flush=True)
+        print(
+            f"{X.nbytes / 2**30:.0f} GiB of rows under a cap of {CAP / 2**30:.0f} GiB: ",
+            end="",
+            flush=True,
+        )
         subprocess.run([sys.executable, "-c", UNDER_CAP, saved, asked], check=True)
-        np.testing.assert_array_equal(np.load(asked)[:8], Index(X, algorithm="brute").query(Q[:8], 10)[1])
+        np.testing.assert_array_equal(
+            np.load(asked)[:8], Index(X, algorithm="brute").query(Q[:8], 10)[1]
+        )
 
 
 def cluster() -> None:
     import dask.array as da
     from distributed import Client, LocalCluster
 
-    rows = da.random.default_rng(0).standard_normal((10**6, 128), np.float32, chunks=(500_000, -1))
-    queries = da.random.default_rng(1).standard_normal((20_000, 128), np.float32, chunks=(5000, -1))
+    rows = (
+        da.random.default_rng(0)
+        .standard_normal((10**6, 128), chunks=(500_000, -1))
+        .astype(np.float32)
+    )
+    queries = (
+        da.random.default_rng(1)
+        .standard_normal((20_000, 128), chunks=(5000, -1))
+        .astype(np.float32)
+    )
     X, Q, found = *da.compute(rows, queries), []
     alone = seconds(lambda: found.append(Index(X, n_jobs=2).query(Q, 10).indices), runs=2)
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         rows, queries = rows.persist(), queries.persist()
         da.compute(rows.sum(), queries.sum())
-        spread = seconds(lambda: found.append(Index(rows).query(queries, 10).indices.compute()), runs=2)
+        spread = seconds(
+            lambda: found.append(Index(rows).query(queries, 10).indices.compute()), runs=2
+        )
     np.testing.assert_array_equal(found[0], found[-1])
-    print(f"two workers {spread:.1f} s, one process of two threads {alone:.1f} s: {spread / alone:.2f}")
+    print(
+        f"two workers {spread:.1f} s, one process of two threads {alone:.1f} s: "
+        f"{spread / alone:.2f}"
+    )
 
 
 if __name__ == "__main__":

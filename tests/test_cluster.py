@@ -53,10 +53,12 @@ def test_no_rows_come_to_the_client_or_leave_their_worker(client):
     index = Index(da.random.default_rng(0).random((400_000, 16), chunks=(100_000, -1)))
     homes = client.who_has(index._shards)
     before = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-    nearest = index.query(da.random.default_rng(1).random((600, 16), chunks=(100, -1)), 3).distances
+    nearest = index.query(
+        da.random.default_rng(1).random((3000, 16), chunks=(100, -1)), 3
+    ).distances
     assert nearest.max().compute() > 0
     after = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-    assert sum(after.values()) - sum(before.values()) < 100_000 * 16 * 8 / 10
+    assert sum(after.values()) - sum(before.values()) < 100_000 * 16 * 8 / 5  # of one shard
     assert client.who_has(index._shards) == homes
 
 

@@ -8,7 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from distributed import get_client
+from distributed import get_client, stealing
 
 from nearkin.search import validation
 from nearkin.search.catalogue import MetricChoice, check_metric
@@ -21,6 +21,11 @@ _QUERY_BYTES = 2**23  # in a block of queries that come from the client
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
     return delayed(function, pure=False)(*arguments)
+
+
+def _forbid_stealing() -> None:
+    """An idle worker that stole a search would fetch its whole shard. Runs on the scheduler."""
+    stealing.fast_tasks.update((Shard.search_nearest.__name__, Shard.search_within.__name__))
 
 
 class Block(NamedTuple):
@@ -96,6 +101,7 @@ class ClusterIndex:
             task(Shard, chunk, first, options | {"metric": metric}, list(load), allowed)
             for (chunk, first, _), load, allowed in zip(self._chunks, loads, masks, strict=True)
         ]
+        self._client.run_on_scheduler(_forbid_stealing)
         self._shards = self._client.compute(shards)
         self.size: int = sum(self._client.gather(self._client.map(Shard.size, self._shards)))
 
@@ -128,10 +134,10 @@ class ClusterIndex:
 
     def nearest(self, block: Block, k: int) -> Any:
         """A delayed `Found`, as is the next."""
-        return self._gathered(Shard.nearest, block, k, k, False)
+        return self._gathered(Shard.search_nearest, block, k, k, False)
 
     def within(self, block: Block, radii: Any, *, by_row: bool) -> Any:
-        return self._gathered(Shard.within, block, radii, None, by_row)
+        return self._gathered(Shard.search_within, block, radii, None, by_row)
 
     def query(self, Q: Any, k: int) -> Neighbors:
         """As `Index.query`. For a Dask array of queries, or None, the answers are lazy arrays."""

@@ -69,7 +69,7 @@ class Shard:
         found = Found(rows._replace(indices=rows.indices + self._first), cargo)
         return found if own is None else found.only(found.rows.indices != own + rows.owners)
 
-    def nearest(self, queries: np.ndarray, own: int | None, k: int) -> Found:
+    def search_nearest(self, queries: np.ndarray, own: int | None, k: int) -> Found:
         """`own` is the row that the first query is, if the queries must not find themselves."""
         width = min(k + (own is not None), self._size)
         distances, rows = (
@@ -78,7 +78,7 @@ class Shard:
         offsets = np.arange(len(queries) + 1) * width
         return self._found(RadiusNeighbors(offsets, distances.ravel(), rows.ravel()), own)
 
-    def within(self, queries: np.ndarray, own: int | None, radii: Any) -> Found:
+    def search_within(self, queries: np.ndarray, own: int | None, radii: Any) -> Found:
         return self._found(self._index.query_radius(queries, radii, order="row"), own)
 
 
