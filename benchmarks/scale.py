@@ -22,7 +22,8 @@ start = time.perf_counter()
 index = nearkin.Index.load(sys.argv[1], mmap=True)
 loaded = time.perf_counter()
 found = index.query(np.load(sys.argv[2]), 10)
-print(f"opened in {{loaded - start:.1f}} s, built and searched in {{time.perf_counter() - loaded:.1f}} s")
+searching = time.perf_counter() - loaded
+print(f"opened in {{loaded - start:.1f}} s, built and searched in {{searching:.1f}} s")
 np.save(sys.argv[2], found.indices)
 try:
     np.ones({CAP}, np.uint8)

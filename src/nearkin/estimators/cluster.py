@@ -63,7 +63,7 @@ def _totals(model: Any, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
         classes, codes = encode(np.asarray(y))
         return classes, np.bincount(codes, weights)
     model._take_in(y)
-    return y[:1], np.sum(weights, keepdims=True, dtype=np.float64)
+    return y[:1], np.array([weights.sum()], np.float64)
 
 
 def _codes(classes: np.ndarray, y: np.ndarray) -> np.ndarray:

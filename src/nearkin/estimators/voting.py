@@ -78,7 +78,7 @@ class Voting(Inspectable, NeighborsBase):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
         """Take in more rows, new classes included, as if they had all been given to `fit`.
 
-        A refused call changes nothing. `classes` is taken for scikit-learn's sake, and is not needed.
+        A refused call changes nothing. `classes` is taken for scikit-learn's sake only.
         """
         if "_index" not in vars(self):
             return self.fit(X, y, sample_weight)
@@ -105,7 +105,7 @@ class Voting(Inspectable, NeighborsBase):
         grown._take_in(y.reshape(count, -1), more=True)
         grown._weigh(weights)
         grown._row_labels = joined_labels(self._row_labels, row_labels(X), known, count)
-        vars(self).update(vars(grown))  # at one stroke, for other threads
+        self.__dict__.update(vars(grown))  # at one stroke, for other threads
         return self
 
     def _ballots(self, X: Any) -> Ballots:

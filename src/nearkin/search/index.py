@@ -107,7 +107,7 @@ class Index:
 
     @property
     def _space(self) -> Space:
-        """For checking rows and queries. After a change it holds none, so that they can be freed."""
+        """For checking rows and queries. After a change it holds none, to let them be freed."""
         return self._form or self._blank_space
 
     def _commit(self, held: Holdings) -> None:

@@ -123,10 +123,8 @@ class Choice:
     """
 
     def __init__(self, segment: Segment, mask: np.ndarray | None = None) -> None:
-        self.segment, self.count = (
-            segment,
-            segment.count if mask is None else np.count_nonzero(mask),
-        )
+        self.segment = segment
+        self.count: int = segment.count if mask is None else int(np.count_nonzero(mask))
         self.mask = mask if self.count < segment.count else None
         self._latest: Any = None
         self._own: Planner | None = None
@@ -175,6 +173,8 @@ class Choice:
         """Distances and ids. None stands for all the segment's rows, each without itself."""
         segment, stored = self.segment, queries is None
         queries = segment.rows if stored else queries
+        distances: Any
+        places: Any
         if segment.recipe.device is None:
             distances, places = self._search_host(queries, k, stored=stored)
         else:

@@ -23,7 +23,7 @@ class Found(NamedTuple):
         )
 
     def query(self, _: Any, k: int) -> Neighbors:
-        """As an index whose rows are the places in these lists, for one that they are long enough for."""
+        """As an index whose rows are the places in these lists, which must be k long."""
         places = self.rows.offsets[:-1, None] + np.arange(k)
         return Neighbors(self.rows.distances[places], places)
 
