@@ -152,9 +152,10 @@ def test_five_equal_rows():
     assert model.predict_proba([[0]])[0] == pytest.approx([0.4, 0.6])
 
 
-def test_repeated_rows_do_not_shrink_k():
+@pytest.mark.parametrize("measured", [1, 3])
+def test_repeated_rows_do_not_shrink_k(measured):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 3))
+    X = np.c_[rng.normal(size=(300, measured)), rng.integers(3, size=(300, 3 - measured))]
     y = X[:, 0] + 2 * rng.normal(size=300)
     model = AutoKNNRegressor().fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert model.n_neighbors_ > 30
@@ -334,3 +335,51 @@ def test_more_rows_with_a_new_class_and_a_new_level(model):
         *["diamond"] * 60,
     ]
     assert grown.explain(more[:1]).neighbors[0].values["city"] == "Lima"
+
+
+def test_folds_groups_and_scores_allow_for_rows_with_no_target():
+    y = np.where(np.arange(200) % 9, AMOUNTS, np.nan)
+    kept, groups = ~np.isnan(y), np.arange(200) % 4
+    gapped, whole = AutoKNNRegressor().fit(FRAME, y), AutoKNNRegressor().fit(FRAME[kept], y[kept])
+    assert gapped.evaluate(groups=groups).score == whole.evaluate(groups=groups[kept]).score
+    folds = [[(np.flatnonzero(g < 3), np.flatnonzero(g == 3))] for g in (groups, groups[kept])]
+    assert gapped.evaluate(cv=folds[0]).score == whole.evaluate(cv=folds[1]).score
+    assert gapped.score(FRAME, y) == whole.score(FRAME[kept], y[kept])
+    spans = pd.Series(pd.to_timedelta(y, "D"))
+    assert AutoKNNRegressor().fit(FRAME, spans).score(FRAME, spans) == pytest.approx(
+        gapped.score(FRAME, y), abs=0.02
+    )
+
+
+@pytest.mark.parametrize("series", [lambda y: pd.array(y, "Int64"), pl.Series])
+def test_whole_labels_with_a_gap_stay_whole(series):
+    y = series([None, *(2**60 + (CLASSES[1:] == "gold")).tolist()])
+    model = AutoKNNClassifier().fit(FRAME, y)
+    assert model.classes_.tolist() == [2**60, 2**60 + 1]
+    assert model.score(FRAME, y) > 0.6
+    with pytest.raises(ValueError, match="convert y"):
+        model.partial_fit(FRAME[:1], [str(2**60)])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(FRAME.balance, 3),
+        FRAME.joined.dt.to_period("D"),
+        pd.arrays.SparseArray(FRAME.income),
+        pd.arrays.ArrowExtensionArray(pa.array(FRAME.city.tolist(), pa.string_view())),
+    ],
+)
+def test_rarer_types_of_column(column):
+    frame = pd.DataFrame({"rare": column, "age": FRAME.age})
+    model = AutoKNNRegressor(column_weights="equal").fit(frame, np.append(np.nan, AMOUNTS[1:]))
+    assert model.explain({"rare": list(column)[1], "age": FRAME.age[1]}).distances[0] == 0
+
+
+def test_what_cannot_be_measured_is_refused(model):
+    with pytest.raises(ValueError, match="'joined' has a time zone"):
+        model.predict(NEW.assign(joined=NEW.joined.dt.tz_localize("Asia/Tokyo")))
+    with pytest.raises(ValueError, match="'big' has whole numbers that float64 cannot tell apart"):
+        AutoKNNClassifier().fit(FRAME.assign(big=2**60 + np.arange(200) % 3), CLASSES)
+    with pytest.raises(ValueError, match="rescale"):
+        AutoKNNRegressor().fit(FRAME, AMOUNTS * 1e-200)

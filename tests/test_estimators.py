@@ -21,6 +21,7 @@ from nearkin import (
     NearestNeighbors,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
+    load,
 )
 
 Colour = Enum("Colour", "RED BLUE")
@@ -278,3 +279,10 @@ def test_partial_fits_add_up_to_one_fit(model):
             getattr(grown, method)(queries), getattr(whole, method)(queries)
         )
     assert str(grown.explain(X[0])) == str(whole.explain(X[0]))
+
+
+def test_classes_that_have_no_row_yet(tmp_path):
+    model = KNeighborsClassifier(1).partial_fit([[0]], ["b"], classes=["a", "b", "c"])
+    model.save(tmp_path / "model")
+    for each in (model, load(tmp_path / "model")):
+        assert each.predict_proba([[0]]).tolist() == [[0, 1, 0]]

@@ -67,6 +67,7 @@ FORMS = {
     "a title and notes": lambda f: (
         f'Customers, 2024\n"By: me,\nand you"\n\n{text(f)}\nSource: a survey\n'
     ),
+    "a code fence": lambda f: f"```\n{text(f)}```\n",
     "a total": lambda f: text(f) + "Total,,99,12.5" + "," * (f.shape[1] - 4) + "\n",
     "units": below_header(lambda f: ",,EUR,EUR,,years" + "," * (f.shape[1] - 6)),
     "dashes for units": below_header(lambda f: ",,-,-,,-" + "," * (f.shape[1] - 6)),
@@ -132,6 +133,57 @@ def test_each_form_gives_the_clean_answers(predict, form):
     assert len({share for _, share in expected}) > 20
     assert answers(FORMS[form], text, "last" if form == "no header" else "plan") == expected
     assert answers(text, FORMS[form]) == expected
+
+
+NUMBERS = "x,y,c\n1,2,a\n2,3,a\n3,1,a\n6,5,b\n7,7,b\n8,6,b\n"
+WORDS = "red,small,a\nred,big,a\nblue,small,b\nblue,big,b\n"
+ONE = "x,c\n10,a\n20,a\n80,b\n90,b\n"
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "expected"),
+    [
+        (ONE, "x\n81,1\n19,9\n", "ba"),
+        (ONE, "x\n85%\n15%\n", "ba"),
+        (ONE.replace("0,", "0%,"), "x\n15\n85\n", "ab"),
+        (ONE[4:], "NA\n8\n", "ba"),
+        (WORDS, "red,small\nblue,big\n", "ab"),
+        (f"colour,size,c\n{WORDS}", "blue,small\n", "b"),
+        (f"colour,size,c\n{WORDS}", "colour,size\nred,\nblue,\n", "ab"),
+        (NUMBERS, "x y z\n7  1\n 7 1\n1 1 1\n", "bba"),
+        (NUMBERS, "name      x  y\nAnn Lee   7  7\nBob          3\nCy        1  1\n", "bba"),
+        (NUMBERS, ",7\n7,7\n1,1\n", "bba"),
+        (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,7,7\n", "bab"),
+        (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,6,6\nAverage:,3,3\nStd dev,2,2\n", "ba"),
+        (NUMBERS, "x,y\n7,7\n1,1\nSource: ONS, 2024\n", "ba"),
+        (NUMBERS, '{"x":null,"y":null}\n{"x":1,"y":1}\n', "ba"),
+        (NUMBERS, '{"x":{"0":7,"1":1},"y":{"0":7,"1":1}}', "ba"),
+        (NUMBERS, "@relation r\n@attribute x real\n@attribute y real\n@data\n1\t1\n", "a"),
+        ("land,2020,2021,c\nUK,2.5,3,a\nFR,3.5,4,a\nDE,9,9,b\n", "land,2020,2021\nDE,9,8\n", "b"),
+    ],
+)
+def test_small_files_lose_no_row_and_shift_no_cell(predict, train, new, expected):
+    rows = predict(train, new, "-t", "last", "-k", "1")
+    assert "".join(row[-2] for row in rows[1:]) == expected
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "message"),
+    [
+        ("x;c\n900;a\n950;a\n1.200;b\n1.500;b\n", "x\n1\n", "line 4.*'1.200'.*--decimal"),
+        (ONE, "x\n1,200\n1,500\n", "line 2.*'1,200'.*--decimal"),
+        (NUMBERS, "name,x,y\nAnn,tbd,tbd\nBo,1,1\nCy,7,7\n", "line 2.*'tbd'"),
+        (NUMBERS, "x,y\n5,5\n1,1\n7;7\n", "line 4"),
+        (NUMBERS, "5\n7,7\n1,1\n", "2 columns are expected"),
+        (NUMBERS, "x y\n7 7\n1\n1\n", "line 3|no column"),
+    ],
+)
+def test_small_files_that_cannot_be_trusted(predict, train, new, message):
+    assert re.search(message, predict(train, new, "-t", "last", "-k", "1", code=1))
+
+
+def test_an_option_may_be_meant_for_one_file(predict):
+    assert predict(NUMBERS, "7;7\n", "-t", "c", "--no-header", "--separator", ";")[1][-2] == "b"
 
 
 def test_doubtful_spellings_are_settled_by_an_option(predict):

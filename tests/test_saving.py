@@ -77,6 +77,14 @@ def test_files_of_format_1_still_open(name):
     assert model.explain(new.iloc[0]).neighbors
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_an_index_of_format_1_still_opens(mmap):
+    index = nearkin.Index.load(STORED / "format-1-Index.nearkin", mmap=mmap)
+    distances, ids = index.query([5, 0], 3)
+    assert (distances.tolist(), ids.tolist()) == ([[2, 5, 5]], [[3, 0, 2]])
+    assert index.add([1, 1]).tolist() == [5]
+
+
 def test_no_change_to_a_file_gives_another_answer(path):
     model = nearkin.KNeighborsRegressor(2).fit(X[:5], AMOUNTS[:5])
     model.save(path)

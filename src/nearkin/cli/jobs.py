@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json as json_format
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.cli.options import Columns, Fitting, Reading
+from nearkin.files.headers import Expected
 from nearkin.files.reading import ReadOptions, read_array, read_parts, read_table
 from nearkin.files.writing import batch_of, rounded, writer_for
 from nearkin.learn.automatic import TableModel
@@ -96,7 +99,9 @@ class Job:
     @functools.cached_property
     def _table(self) -> Table:
         with progress(f"Reading {harmless(self._path)}"):
-            return read_table(self._path, self._options, self._notes)
+            target = self._fitting.target or ""  # a small number or "last" is a place
+            names = [] if re.fullmatch(r"-?\d{0,3}|first|last", target) else [target]
+            return read_table(self._path, self._options, self._notes, Expected(names))
 
     @functools.cached_property
     def _made(self) -> tuple[TableModel, Settings]:
@@ -169,8 +174,13 @@ class Job:
             )
         return model, settings
 
+    @property
+    def _expected(self) -> Expected:
+        training = self._model.training
+        return Expected(training.header, {level for c in training.kept for level in c.levels})
+
     def _read(self, path: str) -> Table:
-        return read_table(path, self._options, self._notes, self._model.training.header)
+        return read_table(path, self._options, self._notes, self._expected)
 
     def _groups(self) -> np.ndarray | None:
         if not self._group:
@@ -188,7 +198,7 @@ class Job:
 
         def parts(report: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
             nonlocal done
-            for header, table in read_parts(new, self._options, self._notes, model.training.header):
+            for header, table in read_parts(new, self._options, self._notes, self._expected):
                 answers, shares = model.answers(model.points(table))
                 if shares is None:
                     added = [rounded(answers, 15), pa.nulls(len(table), pa.float64())]
@@ -207,6 +217,8 @@ class Job:
     def evaluate(
         self, test: str | None, folds: int | None, plot: str | None, *, json: bool
     ) -> None:
+        if test and "-" not in (test, self._path) and os.path.samefile(test, self._path):
+            raise ValueError(f"{test} holds the training rows; leave out --test to cross-validate")
         draw, model = _drawer(plot), self._estimator()
         with progress("Evaluating"):
             result = model.evaluate(
@@ -287,7 +299,7 @@ def neighbors(
             notes += [f"Left out {name!r} ({why})." for name, why in measured.left_out.items()]
             rows = measured.points(table)
             asked = (
-                measured.points(read_table(queries, options, notes, table.names))
+                measured.points(read_table(queries, options, notes, Expected(table.names)))
                 if queries
                 else None
             )

@@ -16,6 +16,7 @@ from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.table import Table, as_table
 from nearkin.learn.extending import extended
 from nearkin.learn.fitting import Settings, fit_table
+from nearkin.learn.labels import check_alike
 from nearkin.learn.stored import from_stored, to_stored
 from nearkin.learn.study import Study
 from nearkin.learn.summary import summary_of
@@ -183,7 +184,22 @@ class _Automatic(Inspectable, Savable):
         return self.curve_
 
     def _test_targets(self, X: Any, y: Any) -> tuple[Table, np.ndarray]:
-        return self._model.training.test_rows(as_table(X), y)
+        return self._model.training.test_rows(as_table(X), y)[:2]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or R², over the rows that have a target."""
+        from sklearn.metrics import r2_score
+
+        model, points = self._points(X)
+        _, actual, rows = model.training.test_rows(as_table(X), y)
+        predicted = model.answers(points[rows])[0]
+        weights = (
+            None if sample_weight is None else np.asarray(tensors.to_host(sample_weight))[rows]
+        )
+        if model.training.classes is None:
+            return r2_score(actual, predicted, sample_weight=weights)
+        check_alike(model.training.classes, actual)
+        return float(np.average(predicted.astype(object) == actual.astype(object), weights=weights))
 
     def _stored(self) -> dict[str, Any]:
         return to_stored(self._model)
@@ -244,6 +260,8 @@ class AutoKNNClassifier(Classifying, _Automatic):
     ) -> None:
         self._keep(locals())
 
+    score = _Automatic.score
+
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the most votes. Columns are matched by name."""
@@ -289,6 +307,8 @@ class AutoKNNRegressor(Estimating, _Automatic):
         device: Any = None,
     ) -> None:
         self._keep(locals())
+
+    score = _Automatic.score
 
     @lazy_on_dask
     def predict(self, X: Any) -> Any:

@@ -126,6 +126,7 @@ def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, st
         return codes, scoring
     targets = np.empty((count, 1))
     validation.copy_checked(validation.as_table(labels[:, None], "y"), targets, "y", 0)
+    sweep.check_spread(targets)
     return targets[:, 0], scoring
 
 

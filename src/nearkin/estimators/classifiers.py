@@ -28,6 +28,13 @@ class _Classifier(Classifying, Voting):
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
 
+    def _expecting(self, classes: Any) -> Any:
+        if classes is not None and not self.outputs_2d_:
+            ((known, codes),) = self._outputs
+            self.classes_, places = joined_classes(known, codes, np.asarray(classes))
+            self._outputs, self._studies = [(self.classes_, places[: len(codes)])], {}
+        return self
+
     def _weighed(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
         if self.class_weight is None:
             return sample_weight

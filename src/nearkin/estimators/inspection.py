@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.estimators.folds import Folds, folds_of
 from nearkin.learn.evaluation import Evaluation
 from nearkin.learn.explanation import Explanation
-from nearkin.learn.labels import as_labels
+from nearkin.learn.labels import as_labels, check_alike
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search.tensors import to_host
@@ -87,6 +87,7 @@ class Inspectable(abc.ABC):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(y)}")
         classes = study.classes
         if classes is not None:
+            check_alike(classes, y)
             classes = np.fromiter(dict.fromkeys([*classes.tolist(), *y.tolist()]), object)
         return Evaluation(
             f"{len(y):,} test rows",
@@ -102,6 +103,17 @@ class Inspectable(abc.ABC):
 
     def _folds(self, cv: Any, groups: Any) -> tuple[Folds, str]:
         study = self._study()
+        if study.used is not None and not study.used.all():  # both speak of the rows as given
+            if groups is not None and len(groups) == len(study.used):
+                groups = np.asarray(groups)[study.used]
+            if (
+                not hasattr(cv, "n_splits")
+                and not isinstance(cv, int | str | None)
+                and groups is None
+            ):
+                places = np.where(study.used, study.used.cumsum() - 1, -1)
+                given = folds_of(cv, np.zeros(len(places)), None)[0]
+                cv = [[places[part][places[part] >= 0] for part in fold] for fold in given]
         if groups is not None or not isinstance(cv, int | None):
             usual = cv is None and min(_FOLDS, len(set(np.asarray(groups).tolist())))
             return folds_of(usual or cv, study.targets, groups)

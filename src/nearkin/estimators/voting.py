@@ -78,10 +78,10 @@ class Voting(Inspectable, NeighborsBase):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
         """Take in more rows, new classes included, as if they had all been given to `fit`.
 
-        A refused call changes nothing. `classes` is taken for scikit-learn's sake only.
+        A refused call changes nothing. `classes` lists any that have no row yet.
         """
         if "_index" not in vars(self):
-            return self.fit(X, y, sample_weight)
+            return self.fit(X, y, sample_weight)._expecting(classes)
         if not isinstance(self._index, Index):
             raise ValueError(
                 "rows cannot be added to a precomputed graph, or to a cluster's shards"
@@ -103,9 +103,12 @@ class Voting(Inspectable, NeighborsBase):
                 np.ones(known) if before is None else before, np.broadcast_to(weights, count)
             )
         grown._take_in(y.reshape(count, -1), more=True)
-        grown._weigh(weights)
+        grown._expecting(classes)._weigh(weights)
         grown._row_labels = joined_labels(self._row_labels, row_labels(X), known, count)
         self.__dict__.update(vars(grown))  # at one stroke, for other threads
+        return self
+
+    def _expecting(self, classes: Any) -> Any:
         return self
 
     def _ballots(self, X: Any) -> Ballots:
@@ -158,6 +161,7 @@ class Voting(Inspectable, NeighborsBase):
     def _stored(self) -> dict[str, Any]:
         return super()._stored() | {
             "y": self._given_targets,
+            "classes": vars(self).get("classes_") if self._output_count == 1 else None,
             "sample_weight": self._sample_weight,
             "labels": self._row_labels,
             "target_name": self._target_name,
@@ -166,6 +170,7 @@ class Voting(Inspectable, NeighborsBase):
     def _restore(self, stored: dict[str, Any]) -> None:
         super()._restore(stored)
         self._fit_targets(stored["y"], stored["sample_weight"])
+        self._expecting(stored["classes"])
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
 
 

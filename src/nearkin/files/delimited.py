@@ -17,6 +17,8 @@ from nearkin.files.grids import MOST_COLUMNS, Grid, grids_of, too_wide
 _BLOCK = 2**23  # characters, which is also the longest line
 _SAMPLE_LINES = 60
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_LONE_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+|(,\d{3})+(\.\d+)?)?|NA|\?")
+_NONE = "\x1f"  # a separator that does not occur
 _END = "\0"
 
 
@@ -27,16 +29,61 @@ def lines_of(stream: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _separator(lines: list[str]) -> str:
-    """A space stands for any run of them."""
-    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
-    lines = lines[min(len(lines) // 4, 10) :]  # past any title
+def _body(head: list[str]) -> list[str]:
+    """Some lines that are likely to be past any title."""
+    lines = [line for line in head if line.strip() and not line.startswith("#")] or head
+    return lines[min(len(lines) // 4, 10) :]
+
+
+def _separator(head: list[str]) -> str:
+    first, *rest = [line.strip() for line in head if line.strip()]
+    if rest and not re.search(r"[,;\t|]", first) and all(map(_LONE_NUMBER.fullmatch, rest)):
+        return _NONE  # one column, in which any comma is part of a number
+    lines = _body(head)
     sample = "".join(lines[: max(3, 2**15 // (len(lines[0]) + 1))])
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
     if dialect and dialect.delimiter:
         return str(dialect.delimiter)
-    counts = [len(_WORD.findall(line)) for line in lines]
-    return " " if min(counts) > 1 and counts.count(counts[0]) > 0.8 * len(counts) else "\x1f"
+    return (
+        " " if np.mean([len(_WORD.findall(line)) > 1 for line in [first, *lines]]) > 0.9 else _NONE
+    )
+
+
+def _spaced(head: list[str], rest: Iterator[str], name: str) -> Iterator[Grid] | None:
+    """Cells apart by runs of spaces or, where that leaves lines uneven, in aligned columns.
+
+    None if single spaces part them, with nothing between two for an empty cell.
+    """
+    lines = [next(line for line in head if line.strip()), *_body(head)]
+    rows = enumerate(itertools.chain(head, rest), 1)
+    if len({len(_words(line)) for line in lines}) > 1:
+        if len(set(map(len, csv.reader(lines, delimiter=" ")))) == 1:
+            return None
+        if len(starts := _column_starts(lines)) > 1 and any("  " in line for line in lines):
+            return grids_of(
+                ((line, _sliced(text, starts, name, line)) for line, text in rows), name
+            )
+    return grids_of(((line, _words(text)) for line, text in rows), name)
+
+
+def _words(text: str) -> list[str]:
+    return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(text)]
+
+
+def _column_starts(lines: list[str]) -> list[int]:
+    """Each follows a place that is blank in every line, and has something in the first."""
+    places = itertools.zip_longest(*lines, fillvalue="")
+    inked = "".join("x" if "".join(place).strip() else " " for place in places)
+    runs = re.finditer("x+", inked)
+    return [run.start() for run in runs if lines[0][slice(*run.span())].strip() or not run.start()]
+
+
+def _sliced(text: str, starts: list[int], name: str, line: int) -> list[str]:
+    if any(len(text[at - 1 : at + 1].strip()) == 2 for at in starts[1:]):
+        raise ValueError(
+            f"{name}, line {line}: a cell runs across the aligned columns; save it as CSV"
+        )
+    return [text[at:end].strip() for at, end in itertools.pairwise([0, *starts[1:], None])]
 
 
 def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
@@ -48,13 +95,10 @@ def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[st
         raise ValueError(f"{name} is not a table in a format that nearkin reads")
     if stated := re.fullmatch(r"sep=(.)\n", head[0]):  # Excel's way of saying it
         separator, head[0] = separator or stated[1], "\n"
-    separator = separator or _separator(head)
-    if separator == " ":
-        rows = enumerate(itertools.chain(head, rest), 1)
-        words = (
-            (n, [b or a.replace('""', '"') for a, b in _WORD.findall(text)]) for n, text in rows
-        )
-        return separator, grids_of(words, name)
+    if not separator or separator not in "".join(head):  # it may be meant for the other file
+        separator = _separator(head)
+    if separator == " " and (grids := _spaced(head, rest, name)):
+        return separator, grids
     return separator, _blocks("".join(head), stream, rest, name, separator)
 
 
@@ -73,7 +117,9 @@ def _blocks(
         else:
             source = itertools.chain(io.StringIO(block), rest, [_END])
             reader = csv.reader(
-                source, delimiter=separator, skipinitialspace=f'{separator} "' in block
+                source,
+                delimiter=separator,
+                skipinitialspace=separator != " " and f'{separator} "' in block,
             )
             yield from grids_of(_records(reader, line, count, name), name)
             count = reader.line_num

@@ -1,18 +1,16 @@
 """Find the table in a grid: its header, and the titles, notes and empty lines around it."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.files.footers import Footer
 from nearkin.files.grids import Grid, is_filled
-from nearkin.learn.columns.spelling import GAPS, NUMBER_GAPS, flags, is_gap, is_quantity, trimmed
-from nearkin.learn.columns.table import loose_name
+from nearkin.files.headers import Expected, start_of
+from nearkin.learn.columns.spelling import flags
 
 _EDGE = 200  # rows at each end that are looked at closely
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum(me)?|gesamt|mean|average|avg)\b.{0,12}")
 
 
 class Framing:
@@ -23,13 +21,15 @@ class Framing:
         grids: Iterator[Grid],
         name: str,
         notes: list[str],
+        expected: Expected,
         *,
-        has_header: bool | None = None,
-        expected: Collection[str] = (),
-        header: list[str] | None = None,
+        has_header: bool | None,
+        header: list[str] | None,
+        exact: bool,
     ) -> None:
-        """`expected` names help to find the header; with `header`, the grids hold only rows."""
-        self._grids, self._name, self._notes = (_without_empty_rows(g) for g in grids), name, notes
+        """With `header`, the grids hold only rows. `exact` says that no line can be short."""
+        self._name, self._notes, self._expected, self._exact = name, notes, expected, exact
+        self._grids = grids if header is not None else map(_without_empty_rows, grids)
         self._held, self._declared = Grid([], np.empty(0, int)), header is not None
         for grid in self._grids:
             self._held = self._held.then(grid)
@@ -41,94 +41,37 @@ class Framing:
         elif not len(self._held.lines):
             raise ValueError(f"{name} is empty")
         else:
-            self._find_header(has_header, {loose_name(each) for each in expected})
+            self._find_columns(has_header)
         self.width = len(self._places)
 
-    def _find_header(self, has_header: bool | None, expected: set[str]) -> None:
+    def _find_columns(self, has_header: bool | None) -> None:
         head = self._held.cut(slice(_EDGE))
-        filled = np.column_stack([is_filled(column) for column in head.columns])
-        counts = filled.sum(axis=1)
-        usual = np.sort(counts)[-1 - len(counts) // 4]
-        known = [
-            sum(loose_name(cell or "") in expected for cell in head.row(row)) if expected else 0
-            for row in range(min(30, len(counts)))
-        ]
-        if named := has_header is not False and 2 * max(known) > min(len(expected), usual):
-            first = known.index(max(known))
-        else:
-            first = next(
-                (row for row in range(len(counts)) if _is_full(head, filled, row, usual)), 0
-            )
-            data = next((row for row in range(first, len(known)) if _has_number(head, row)), first)
-            first += int(counts[first : max(data, first + 1)].argmax())  # past any wordy title
-            if not self._heads(head, first) and has_header is None:  # so sparse rows are rows too
-                first = next(
-                    row for row in range(first + 1) if row == first or _has_number(head, row)
-                )
+        first, has_header, has_units = start_of(head, has_header, self._expected)
         if first:
             self._notes.append(
                 f"Skipped the title of {self._name}, above line {head.lines[first]}."
             )
-        has_header = (named or self._heads(head, first)) if has_header is None else has_header
-        cells = [cell.removeprefix("# ") if cell else cell for cell in head.row(first)]
-        if units := has_header and _holds_units(head.cut(slice(first + 1, None))):
+        if has_units:
             self._notes.append(
                 f"Skipped the units of {self._name}, on line {head.lines[first + 1]}."
             )
-        body = self._held = self._held.cut(slice(first + has_header + units, None))
-        used = [is_filled(column) for column in body.columns]
-        width = (
-            int(np.median(sum(flags(pc.is_valid(column)) for column in body.columns)))
-            if len(body.lines)
-            else 0
-        )
+        body = self._held = self._held.cut(slice(first + has_header + has_units, None))
+        # The last rows may be notes, which stray outside the table's columns.
+        rows = slice(max(len(body.lines) // 2 + 1, len(body.lines) - 10))
+        used = [is_filled(column[rows]) for column in body.columns]
+        if not has_header:
+            places = [place for place, cells in enumerate(used) if cells.any()]
+            self._places = list(range(places[0], places[-1] + 1))
+            return
+        cells = [cell.removeprefix("# ") for cell in head.row(first) if cell is not None]
         if (
-            has_header
-            and 0 < width == len(cells) - cells.count(None) + 1
-            and used[width - 1].mean() > 0.5
+            1 < len(cells) < len(used)
+            and 2 * used[len(cells)].sum() > len(used[0])
+            and used[0].all()
         ):
-            cells = ["", *cells[:-1]]  # R leaves its row names out of the header
-        self._places = [
-            place
-            for place, (cell, rows) in enumerate(zip(cells, used, strict=True))
-            if (has_header and (cell or "").strip())
-            or (cell is not None and rows[: max(1, len(rows) - 10)].any())
-            or (
-                not has_header
-                and cell is not None
-                and any(later.any() for later in used[place:])
-                and any(earlier.any() for earlier in used[:place])
-            )
-        ]
-        self.header = [cells[place] or "" for place in self._places] if has_header else None
-
-    @staticmethod
-    def _heads(head: Grid, row: int) -> bool:
-        """Whether a row names the columns, rather than being like the rows below it."""
-        tops = trimmed(pa.array(head.row(row), pa.string()).fill_null(""))
-        texts, quantities, gaps = tops.to_pylist(), is_quantity(tops), is_gap(tops, NUMBER_GAPS)
-        counted = [text for text in texts if text]
-        if len(counted) > 2 and counted[:-1] == [str(n) for n in range(len(counted) - 1)]:
-            return True  # pandas' names for columns that had none
-        alike = unlike = 0
-        for place, column in enumerate(head.columns):
-            below = trimmed(column[row + 1 :].drop_null())
-            below = below.filter(~is_gap(below, NUMBER_GAPS))
-            if gaps[place] or not len(below):
-                continue
-            if is_quantity(below).mean() > 0.5:
-                if not quantities[place]:
-                    return True
-                alike += not re.fullmatch(r"(19|20)\d\d", texts[place])
-            elif texts[place] in below.to_pylist():
-                alike += 1
-            else:
-                unlike += 4 * len(pc.unique(below)) < len(below)
-        return (
-            not alike and (unlike > 0 or not quantities.any())
-            if quantities.any()
-            else unlike >= alike
-        )
+            cells = ["", *cells]  # R leaves its row names out of the header
+        self._places = [p for p, cell in enumerate(cells) if cell.strip() or used[p].any()]
+        self.header = [cells[place] for place in self._places]
 
     def rows(self) -> Iterator[Grid]:
         """At least one grid, even if it is empty."""
@@ -140,42 +83,8 @@ class Framing:
 
     def _without_notes(self, grid: Grid) -> Grid:
         tail = grid.cut(slice(-2 * _EDGE, None))
-        if (count := len(tail.lines)) < 2:
-            return grid
-        texts = [trimmed(column.fill_null("")) for column in tail.columns]
-        filled = np.column_stack([is_filled(column) for column in texts])
-        numbers = np.column_stack([is_quantity(column) for column in texts])
-        words = filled & ~numbers & ~np.column_stack([is_gap(c, NUMBER_GAPS) for c in texts])
-        numeric, end = numbers.sum(axis=0) > words.sum(axis=0), count
-        while end > 1:
-            row, cells = end - 1, tail.row(end - 1)
-            said = [(place, texts[place][row].as_py()) for place in np.flatnonzero(words[row])]
-            new = [
-                (p, text)
-                for p, text in said
-                if numeric[p] or text not in texts[p][:row].to_pylist()
-            ]
-            total = (
-                len(new) == len(said) == 1
-                and _TOTAL.fullmatch(new[0][1])
-                and not filled[row, : new[0][0]].any()
-            )
-            short = self._places[-1] >= len(cells) or cells[self._places[-1]] is None
-            sparse = filled[row].sum() <= max(1, self.width // 3) and self.width > 1
-            apart = (np.diff(tail.lines[max(0, row - 8) : end]) > 1).any()
-            prose = any(numeric[place] or " " in text for place, text in new)
-            if not (
-                total
-                or (
-                    new
-                    and (
-                        (sparse and (prose or apart or short or end < count))
-                        or (short and prose and not numbers[row].any())
-                    )
-                )
-            ):
-                break
-            end = row
+        count = len(tail.lines)
+        end = Footer(tail, self._places, self._expected.levels).first_row() if count > 1 else count
         if end < count:
             self._notes.append(
                 f"Skipped the notes or totals of {self._name}, from line {tail.lines[end]}."
@@ -190,7 +99,8 @@ class Framing:
                 wrong |= is_filled(column)
             elif place in places and column.null_count:
                 # Some programs leave out a line's last empty cells. A lone short line is a mistake.
-                wrong |= flags(pc.is_null(column)) & ((~is_filled(column)).sum() == 1 < len(column))
+                lone = (~is_filled(column)).sum() == 1 < len(column)
+                wrong |= flags(pc.is_null(column)) & (lone or self._exact)
         if wrong.any():
             row = int(wrong.argmax())
             cells = sum(cell is not None for cell in grid.row(row))
@@ -204,35 +114,6 @@ class Framing:
             if again := [row for row in again.tolist() if grid.row(row) == self.header]:  # type: ignore[assignment]
                 grid = grid.take(np.delete(np.arange(len(grid.lines)), again))
         return grid
-
-
-def _is_full(head: Grid, filled: np.ndarray, row: int, usual: int) -> bool:
-    cells, count = head.row(row), filled[row].sum()
-    first = cells[int(filled[row].argmax())] or ""
-    if count < usual and (first.startswith("#") or first.endswith(":")):
-        return False
-    ragged = cells.count(None) > 1 + head.row(min(row + 2, len(filled) - 1)).count(None)
-    return bool(
-        (count >= 0.6 * usual and not ragged)
-        or (count == usual - 1 and cells[0] == "" and filled[row, 1])
-    )
-
-
-def _holds_units(body: Grid) -> bool:
-    """Whether the first row has a word, and no number, above each of several columns of numbers."""
-    if len(body.lines) < 2:
-        return False
-    tops = trimmed(pa.array(body.row(0), pa.string()).fill_null(""))
-    numeric = np.array([is_quantity(trimmed(column[1:])).mean() > 0.5 for column in body.columns])
-    worded = ~is_gap(tops, GAPS)
-    dashes = is_gap(tops, NUMBER_GAPS)[numeric].all()  # which may be gaps, if the row has more
-    enough = worded[numeric].sum() >= max(2, numeric.sum() / 2)
-    return bool(enough and not is_quantity(tops).any() and not (dashes and worded[~numeric].any()))
-
-
-def _has_number(head: Grid, row: int) -> bool:
-    cells = head.row(row)
-    return None not in cells and bool(is_quantity(trimmed(pa.array(cells))).any())
 
 
 def _without_empty_rows(grid: Grid) -> Grid:

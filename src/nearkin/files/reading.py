@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import chardet
@@ -20,11 +20,13 @@ import pyarrow as pa
 from nearkin.files.delimited import read_delimited
 from nearkin.files.framing import Framing
 from nearkin.files.grids import check_size
+from nearkin.files.headers import Expected
 from nearkin.files.records import read_arff, read_json
 from nearkin.learn.columns.spelling import Spelling
 from nearkin.learn.columns.table import Table, as_table, joined
 from nearkin.storage.archive import is_archive
 
+_NOTHING = Expected()
 _ROWS_AT_ONCE = 2**16
 _HEAD = 2**16
 _PROBE = 2**25  # bytes of a gzip from which its size is judged
@@ -53,7 +55,7 @@ class Part(NamedTuple):
 
 
 def read_table(
-    path: str, options: ReadOptions, notes: list[str], expected: Collection[str] = ()
+    path: str, options: ReadOptions, notes: list[str], expected: Expected = _NOTHING
 ) -> Table:
     """The whole table. Remarks for the user are added to `notes`."""
     tables, size = [], 0
@@ -77,11 +79,11 @@ def read_parts(
     path: str,
     options: ReadOptions,
     notes: list[str],
-    expected: Collection[str] = (),
+    expected: Expected = _NOTHING,
     *,
     whole: bool = False,
 ) -> Iterator[Part]:
-    """At least one part, each of bounded size. `expected` names help to find the header."""
+    """At least one part, each of bounded size."""
     name = "stdin" if path == "-" else path
     spelling = Spelling(options.missing, options.decimal, options.day_first)
     if is_archive(path):
@@ -96,7 +98,9 @@ def read_parts(
                 )
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be decoded ({error}); pass --encoding") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
+    except (EOFError, zlib.error, OSError, pa.ArrowException) as error:
+        if getattr(error, "errno", None):  # the system's own, which names the file
+            raise
         raise ValueError(f"{name} is cut short or damaged ({error})") from None
 
 
@@ -156,11 +160,11 @@ def _parts(
     name: str,
     options: ReadOptions,
     notes: list[str],
-    expected: Collection[str],
+    expected: Expected,
     spelling: Spelling,
 ) -> Iterator[Part]:
     head, header, nominal = _head(stream), None, set[int]()
-    usual_mark: str | None = "."
+    separator = ","
     if head.startswith((b"PAR1", b"\x93NUMPY")):
         yield from _typed_parts(stream, name)
         return
@@ -177,18 +181,24 @@ def _parts(
         elif re.match(r"(?i)(\s*%.*\n)*+\s*(%|@relation\s)", start) and (
             start[0] != "%" or "@relation" in start.lower()
         ):
-            header, nominal, grids = read_arff(text, name)
+            (header, nominal, grids), separator = read_arff(text, name), " "
         else:
             separator, grids = read_delimited(text, name, options.separator)
-            usual_mark = "." if separator == "," else None
     framing = Framing(
-        grids, name, notes, has_header=options.header, expected=expected, header=header
+        grids,
+        name,
+        notes,
+        expected,
+        has_header=options.header,
+        header=header,
+        exact=separator == " ",
     )
     names = _names(framing.header, framing.width)
     for number, grid in enumerate(framing.rows()):
         if not number:
             spelling.settle(grid.columns)
-            spelling.decimal = spelling.decimal or usual_mark
+            spelling.decimal = spelling.decimal or ("." if separator == "," else None)
+            spelling.doubts_points = separator == ";"
         cells = [
             c.dictionary_encode() if place in nominal else c for place, c in enumerate(grid.columns)
         ]

@@ -1,5 +1,6 @@
 """Text formats that name their columns themselves: JSON Lines and ARFF."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +12,11 @@ from nearkin.files.grids import Grid, as_text, grids_of
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{)?")
 _VALUE = re.compile(rf"(?:^|,)\s*({_QUOTED}|[^,]*)\s*")
+
+
+def _holds_columns(value: Any) -> bool:
+    """As pandas writes a frame by default."""
+    return isinstance(value, dict) and all(isinstance(each, dict | list) for each in value.values())
 
 
 def _objects(stream: TextIO, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -27,6 +33,14 @@ def _objects(stream: TextIO, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             raise ValueError(
                 f"{name}, line {at}: this is not JSON; give one object for each row"
             ) from None
+        if line == 1 and len(values) == 1 and _holds_columns(values[0]):
+            columns = (
+                list(each.values() if isinstance(each, dict) else each)
+                for each in values[0].values()
+            )
+            values = [
+                dict(zip(values[0], row, strict=True)) for row in itertools.zip_longest(*columns)
+            ]
         for place, value in enumerate(values, line):
             if not isinstance(value, dict):
                 raise ValueError(f"{name}, line {place}: give one JSON object for each row")
@@ -61,6 +75,9 @@ def read_arff(stream: TextIO, name: str) -> tuple[list[str], set[int], Iterator[
     def cells(line: int, text: str) -> list[str]:
         if text.startswith("{"):
             raise ValueError(f"{name}, line {line}: sparse ARFF is not read; save it as dense")
-        return [_unquoted(word) for word in _VALUE.findall(text)]
+        words = _VALUE.findall(text)
+        return list(
+            map(_unquoted, words if len(words) > 1 else re.findall(rf"{_QUOTED}|\S+", text))
+        )
 
     return names, nominal, grids_of(((line, cells(line, text)) for line, text in lines), name)

@@ -11,10 +11,12 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from nearkin.files.grids import Grid, as_text, check_size, grids_of
 
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_UNCOMPUTED = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
+_NO_VALUES = "{} has formulas with no value, read as gaps; save it from a spreadsheet to fill them."
 _CELL_BYTES = 8  # of text that a cell, even an empty one, is as dear as
 
 
-def _check_extent(stream: BinaryIO, name: str) -> None:
+def _check_extent(stream: BinaryIO, name: str, notes: list[str]) -> None:
     """The reader fills the rectangle around a sheet's cells, however few they are."""
     with zipfile.ZipFile(stream) as archive:
         check_size(sum(member.file_size for member in archive.infolist()) / 2, name)
@@ -22,6 +24,8 @@ def _check_extent(stream: BinaryIO, name: str) -> None:
             letters, last = {b"A"}, 1
             with archive.open(sheet) as xml:
                 while block := xml.read(2**24):
+                    if _UNCOMPUTED.search(block) and (note := _NO_VALUES.format(name)) not in notes:
+                        notes.append(note)
                     if cells := _CELL.findall(block):
                         letters.update(cell[0] for cell in cells)
                         last = max(last, int(cells[-1][1]))
@@ -38,7 +42,7 @@ def read_workbook(
     """A sheet by name or by number from 1; by default, the first that holds a table."""
     try:
         if zipfile.is_zipfile(stream):
-            _check_extent(stream, name)
+            _check_extent(stream, name, notes)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         opened = functools.partial(book.get_sheet_by_name, load_merged_cells=True)

@@ -43,6 +43,7 @@ def extended(
         targets=targets,
         classes=classes,
         sample_weights=np.append(before, weights[rows]),
+        used=np.append(old.used, np.isin(np.arange(len(given)), rows)),
         rows_without_target=old.rows_without_target + int(gaps.sum()),
     )
     weights, by_name = row_weights(training, class_weight), {c.name: c for c in training.kept}

@@ -19,7 +19,7 @@ from nearkin.learn.training import Training, read_columns
 from nearkin.learn.tuning.choices import ROWS, Choices, choose
 from nearkin.learn.tuning.records import canonical, originals_of
 from nearkin.learn.tuning.relevance import leaks
-from nearkin.learn.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES
+from nearkin.learn.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES, check_spread
 from nearkin.search import tensors
 from nearkin.search.catalogue import POWERS, check_metric
 from nearkin.search.validation import ParameterError
@@ -105,6 +105,8 @@ def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> T
             "not empty or NaN"
         )
     classes, values = encode(given[rows]) if settings.classifying else (None, given[rows])
+    if classes is None:
+        check_spread(values)
     if classes is not None and len(classes) == 1:
         raise ValueError(
             f"{name!r} has only one class, {classes.tolist()[0]!r}; a classifier needs two"
@@ -138,11 +140,14 @@ def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> T
         classes=classes,
         sample_weights=None if sample_weight is None else sample_weight[rows],
         rows_without_target=int(gaps.sum()),
+        used=usable,
     )
 
 
 def row_weights(training: Training, class_weight: Any) -> np.ndarray:
     given, codes = training.sample_weights, training.targets
+    if given is not None and not 1e-100 < given.max() < 1e100:
+        raise ValueError(f"the largest sample_weight is {given.max():g}; rescale them towards 1")
     weights = np.ones(len(codes)) if given is None else given
     if class_weight is None or training.classes is None:
         return weights

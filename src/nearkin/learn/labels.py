@@ -41,11 +41,23 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fromiter(ordered, object, len(ordered)), ranks[codes]
 
 
+def check_alike(classes: np.ndarray, labels: np.ndarray) -> None:
+    """A number and its text are surely meant as one class."""
+    known = classes.tolist()
+    spelt = {str(label): label for label in known}
+    for label in set(labels.tolist()) - set(known):
+        if str(label) in spelt:
+            raise ValueError(
+                f"y has {label!r}, where the class is {spelt[str(label)]!r}; convert y"
+            )
+
+
 def joined_classes(
     classes: np.ndarray, codes: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`encode` of some coded labels followed by some more."""
     met, new_codes = encode(labels)
+    check_alike(classes, met)
     kinds = {classes.dtype.kind, met.dtype.kind}
     alike = len(kinds) == 1 or kinds <= set("iuf")  # NumPy would turn numbers into words
     both, places = encode(np.concatenate([classes, met], dtype=None if alike else object))

@@ -28,6 +28,7 @@ class Study(abc.ABC):
     targets: np.ndarray  # amounts, or places in `classes`
     classes: np.ndarray | None
     sample_weights: np.ndarray | None
+    used: np.ndarray | None = None  # for each row that was given, whether it is a training row
     shares_ties: bool
     k: int | None  # None if the rows within `radius` vote
     radius: float | None = None

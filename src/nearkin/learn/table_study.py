@@ -35,7 +35,7 @@ class TableStudy(Study):
         self.targets, self.classes = training.targets, training.classes
         telling = (name for name, why in training.left_out.items() if why in IDENTIFYING)
         self.identifier = next(telling, None)
-        self.sample_weights = training.sample_weights
+        self.sample_weights, self.used = training.sample_weights, training.used
         self.target_name, self.k = training.target_name, tuned.k
         self.metric = metric_name(*tuned.layout.distance)
         self.weighting, self.scaling = tuned.kernel, tuned.scaling

@@ -29,6 +29,7 @@ class Training:
     classes: np.ndarray | None
     sample_weights: np.ndarray | None
     rows_without_target: int
+    used: np.ndarray  # for each row that was given, whether it is among these
 
     @property
     def kept(self) -> list[Column]:
@@ -51,14 +52,18 @@ class Training:
             and table.named
         ):
             return table
-        return table.renamed(names)
+        table = table.renamed(names)
+        if self.named:
+            table.remark(
+                f"{table.source} has no header, so its columns are taken for {names[:12]}."
+            )
+        return table
 
-    def test_rows(self, table: Table, y: Any) -> tuple[Table, np.ndarray]:
-        """Those that have a target, and their targets. `y=None` takes them from the table."""
+    def test_rows(self, table: Table, y: Any) -> tuple[Table, np.ndarray, np.ndarray]:
+        """The rows that have a target, their targets, and their places. `y=None` is the table's."""
         table, classes = self.aligned(table), self.classes
-        given = targets_of(
-            table, self.target_name if y is None else y, classes=classes is not None
-        )[0]
+        named = self.target_name if y is None else y
+        given = targets_of(table, named, classes=classes is not None)[0]
         if not len(rows := np.flatnonzero(~gaps_in(given))):
             raise ValueError(f"{table.source} has no row with a {self.target_name!r}")
         given = given[rows]
@@ -66,7 +71,7 @@ class Training:
             known = Column("", "category", rows, [str(label) for label in classes])
             codes = read_like(Table([""], [cells_of(given)]), 0, known)
             given = np.where(codes >= 0, classes.astype(object)[codes.clip(0)], given)
-        return table.take(rows), given
+        return table.take(rows), given, rows
 
 
 def read_matching(table: Table, columns: list[Column]) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ from nearkin.learn.columns.table import Table, loose_name
 
 GAP, UNSEEN = -1, -2  # among a category's codes
 _SERIAL_1970 = 25_569
+_ZONED, _LOCAL = "zoned", "local"  # the units of timestamps
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
 _TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
@@ -43,6 +44,10 @@ class Column:
     @property
     def gaps(self) -> np.ndarray:
         return self.values == GAP if self.kind == "category" else np.isnan(self.values)
+
+    @functools.cached_property
+    def reach(self) -> float:
+        return float(np.fmax.reduce(abs(self.values), initial=0))
 
     def tidied(self) -> "Column":
         """With only the levels that occur, commonest first, whatever the order of the rows."""
@@ -146,8 +151,11 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
             )
         return found[codes]
     typed = _typed(table, place, truths=True)
+    if typed and {typed.unit, known.unit} == {_ZONED, _LOCAL}:
+        has = "has a time zone" if typed.unit == _ZONED else "has no time zone"
+        raise ValueError(f"column {known.name!r} {has}, unlike the one that was fitted; convert it")
     if typed and (typed.kind == known.kind or typed.gaps.all()):
-        return typed.values
+        return _as_fitted(typed.values, np.False_, table, known)
     if (
         table.file
         and typed
@@ -163,7 +171,23 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
             values = spelling.dates_in(texts, table.spelling) + _SERIAL_1970
     if len(strays := np.flatnonzero((~gaps & ~np.isfinite(values))[codes])):
         _refuse(table, place, int(strays[0]), texts[codes[strays[0]]].as_py(), known.kind)
-    return _without_markers(np.where(gaps, np.nan, values), table)[codes]
+    percents = spelling.flags(pc.match_substring(texts, "%"))
+    return _as_fitted(
+        _without_markers(np.where(gaps, np.nan, values), table), percents, table, known
+    )[codes]
+
+
+def _as_fitted(values: np.ndarray, percents: Any, table: Table, known: Column) -> np.ndarray:
+    """85% is 0.85 beside shares, and 85 beside numbers that run higher."""
+    if known.unit == "%" and (abs(values) > 2 * max(1, known.reach)).any(where=~percents):
+        table.remark(
+            f"Read the plain numbers in column {known.name!r} of {table.source} as percent."
+        )
+        return np.where(percents, values, values / 100)
+    if known.unit != "%" and percents.any() and known.reach > 2:
+        table.remark(f"Ignored the percent signs in column {known.name!r} of {table.source}.")
+        return np.where(percents, (values * 100).round(12), values)
+    return values
 
 
 def _are_serials(column: Column) -> bool:
@@ -173,12 +197,13 @@ def _are_serials(column: Column) -> bool:
 
 def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
     """The column, if its type says what it holds, or if it is the plain text of numbers."""
-    cells, kind, types = table.cells[place], "number", pa.types
+    cells, kind, unit, types = table.cells[place], "number", "", pa.types
     values: np.ndarray | None
     if isinstance(cells, np.ndarray):
         values = cells.astype(np.float64)
     elif types.is_timestamp(cells.type) or types.is_date(cells.type):
         kind, values = "date", spelling.days_of(cells)
+        unit = _ZONED if getattr(cells.type, "tz", None) else _LOCAL
     elif types.is_time(cells.type):
         kind, values = "time", floats(cells.cast(pa.time64("ns")).cast(pa.int64())) / 1e9 / DAY
     elif types.is_duration(cells.type):
@@ -200,7 +225,21 @@ def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
     if np.isinf(values := _without_markers(values, table)).any():
         row = int(np.isinf(values).argmax())
         _refuse(table, place, row, str(values[row]), kind)
-    return Column(table.names[place], kind, values)
+    whole = (
+        cells.dtype.kind in "iu" if isinstance(cells, np.ndarray) else types.is_integer(cells.type)
+    )
+    if whole and (abs(values) >= 2**53).any():
+        _check_apart(table, place, values)
+    return Column(table.names[place], kind, values, unit=unit)
+
+
+def _check_apart(table: Table, place: int, values: np.ndarray) -> None:
+    name = table.names[place]
+    if len(np.unique(values)) < len(pc.unique(table.cells[place])):
+        raise ValueError(
+            f"column {name!r} has whole numbers that float64 cannot tell apart; subtract an "
+            f"offset, or pass {table.option('drop', name)}"
+        )
 
 
 def _is_text(cells: Any) -> bool:
@@ -247,7 +286,12 @@ def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | 
             values = _without_markers(np.where(gaps, np.nan, values), table)
             return Column(table.names[place], kind, values[codes], unit=unit)
         few = counts[words].sum() <= max(1, counts[read].sum() / 50) < counts[read].sum()
-        if few or (words.sum() <= 5 and read.sum() >= 12 * words.sum() > 0):
+        censored = spelling.flags(pc.match_substring_regex(texts, r"^[<>~≈≤≥] ?\d"))
+        if (
+            few
+            or (censored.any() and read.sum() >= max(8, words.sum()))
+            or (words.sum() <= 5 and read.sum() >= 12 * words.sum() > 0)
+        ):
             row = int(words[codes].argmax())
             _refuse(table, place, row, texts[codes[row]].as_py(), kind, may_be_category=True)
     return None

@@ -45,6 +45,7 @@ class Spelling:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     day_first: bool | None = None
+    doubts_points: bool = False  # whether 1.200 may be over a thousand, as beside semicolons
 
     def settle(self, columns: list[Any]) -> None:
         """Let columns that can be read in only one way decide for those that cannot."""
@@ -110,7 +111,7 @@ def _plain_marks(texts: Any) -> Any:
 
 def plain_numbers(texts: Any, spelling: Spelling) -> np.ndarray | None:
     """The quick way, for a column with nothing in it but numbers as programs write them."""
-    if spelling.decimal == ",":
+    if spelling.decimal == "," or (spelling.doubts_points and not spelling.decimal):
         return None
     try:
         pc.cast(texts[:8], pa.float64())  # a cast that fails is slow, so fail early
@@ -125,7 +126,9 @@ def numbers_in(texts: Any, spelling: Spelling, unit: str | None = None) -> Numbe
     by_point, by_comma = np.isfinite(point), np.isfinite(comma)
     lead = by_point.sum() - by_comma.sum()
     doubtful = by_point & by_comma & (point != comma)
-    commas = np.flatnonzero(doubtful & flags(pc.match_substring(texts, ",")))
+    whole = (by_point & (point == comma) & (point != 0)).any()  # which makes grouping as likely
+    doubted = flags(pc.match_substring(texts, ",")) | (spelling.doubts_points and whole)
+    commas = np.flatnonzero(doubtful & doubted)
     if not lead and spelling.decimal is None and len(commas):
         raise Ambiguous(int(commas[0]), "decimal")
     values = comma if lead < 0 or (not lead and spelling.decimal == ",") else point

@@ -1,5 +1,6 @@
 """A table as it was given: named columns of cells that nobody has interpreted yet."""
 
+import contextlib
 import dataclasses
 import difflib
 import re
@@ -104,7 +105,7 @@ class Table:
     def renamed(self, names: list[str]) -> "Table":
         if len(names) != len(self.names):
             raise ValueError(
-                f"{self.source} has {len(self.names)} columns, where {len(names)} are expected; "
+                f"{len(names)} columns are expected, but {self.source} has {len(self.names)}; "
                 "without a header, columns are matched by position"
             )
         return dataclasses.replace(self, names=names, named=True)
@@ -172,8 +173,14 @@ def _series_cells(series: nw.Series[Any]) -> Any:
     native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return cells_of(np.asarray(native))
-    cells = series.to_arrow()
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    with contextlib.suppress(pa.ArrowException):
+        cells = series.to_arrow()
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        if pa.types.is_string_view(cells.type):
+            return cells.cast(pa.large_string())
+        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+            return cells
+    return cells_of(series.to_list())  # such as intervals, which are then as in any other form
 
 
 def cells_of(values: Any) -> Any:

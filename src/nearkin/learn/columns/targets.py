@@ -31,6 +31,10 @@ def targets_of(table: Table, y: Any, *, classes: bool) -> tuple[np.ndarray, str,
         place = table.locate(y)
         return (_classes_in if classes else _amounts_in)(table, place), table.names[place], place
     name, values = name_of(y), np.asarray(as_labels(to_host(y)))
+    if values.dtype.kind == "f" and "int" in str(getattr(y, "dtype", "")).lower():
+        values = np.array(
+            y.to_list() if hasattr(y, "to_list") else list(y), object
+        )  # gaps made floats
     if values.ndim == 0 or values.size != len(values):
         raise ValueError(f"y must have one target for each row, not shape {values.shape}")
     if len(values) != len(table):

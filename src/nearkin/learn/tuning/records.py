@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.learn.columns.meaning import Column
 from nearkin.search.repeats import hashes_of
 
+_DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is a repeat
 _CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
 
 
@@ -82,12 +83,15 @@ def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -
     if np.diff(np.sort(hashes)).all():
         return everyone
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(firsts) == 1:
-        return everyone
     disputed = np.bincount(groups, targets != targets[firsts][groups]) > 0
-    expected = np.full(len(firsts), np.log(len(hashes)))
+    if len(firsts) == 1 or disputed.sum() > _DISPUTES * (np.bincount(groups) > 1).sum():
+        return everyone
+    expected = np.full(len(firsts), float(len(hashes)))
     for column in columns:
-        values, own = np.sort(column.values), column.values[firsts]
+        own = column.values[firsts]
+        # In a column of measurements, a row's own repeats must not make its value look common.
+        measured = column.kind != "category" and len(np.unique(own)) >= max(30, len(own) / 2)
+        values = np.sort(own if measured else column.values)
         equal = np.searchsorted(values, own, "right") - np.searchsorted(values, own, "left")
-        expected += np.log(equal / len(values))
-    return np.where((disputed | (expected > np.log(_CHANCE)))[groups], everyone, firsts[groups])
+        expected *= (equal - measured) / len(values)
+    return np.where((disputed | (expected > _CHANCE))[groups], everyone, firsts[groups])

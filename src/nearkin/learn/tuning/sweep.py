@@ -31,6 +31,13 @@ class Places(NamedTuple):
     fair: bool
 
 
+def check_spread(targets: np.ndarray) -> None:
+    """The standard error of a squared error takes fourth powers."""
+    spread = float(targets.max()) - float(targets.min())
+    if spread and not 1e-60 < spread < 1e60:
+        raise ValueError(f"the targets span {spread:g}; rescale them to between 1e-60 and 1e60")
+
+
 def queries_at_once(k: int, classes: int) -> int:
     return max(64, 2**19 // (k * max(2, min(classes, max(k, _FEW_CLASSES)))))
 
