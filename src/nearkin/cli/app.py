@@ -16,6 +16,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # help in panels takes a third longer to show
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 BAD_INPUT, CLOSED_PIPE = 1, 141
@@ -104,7 +105,7 @@ def predict(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Write NEW's rows as typed, each with a prediction and its share of the vote."""
+    """Predict NEW's rows. Each is written as typed, with its share of the vote."""
     with _jobs([train, new], [output]) as jobs:
         jobs.Job(train, fitting, columns, reading).predict(new, output, raw=raw)
 
@@ -119,7 +120,7 @@ def fit(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Save a model, which can then stand wherever TRAIN and --target do. It holds the rows."""
+    """Save a model. It holds the rows, and can stand wherever TRAIN and --target do."""
     with _jobs([train], [output]) as jobs:
         jobs.Job(train, fitting, columns, reading).fit(output)
 
@@ -138,7 +139,7 @@ def evaluate(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Measure the model on rows that it has not seen, beside a baseline."""
+    """Score the model on unseen rows, beside a baseline."""
     with _jobs([train, test], [plot]) as jobs:
         jobs.Job(train, fitting, columns, reading, group).evaluate(test, folds, plot, json=json)
 
@@ -228,7 +229,7 @@ def report(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Write one HTML page: how well the model does, what it chose, and where it goes wrong."""
+    """Write one HTML page. It shows how well the model does, and where it goes wrong."""
     with _jobs([train, new], [output]) as jobs:
         jobs.Job(train, fitting, columns, reading, group).report(new, output, folds)
 

@@ -267,7 +267,9 @@ class Job:
         return table.take(np.array([(row or 1) - 1]))
 
     def explain(self, row: Table, plot: str | None, *, json: bool) -> None:
-        draw, why = _drawer(plot), TableStudy(self._model).explain(row)
+        draw, study = _drawer(plot), TableStudy(self._model)
+        with progress("Searching"):
+            why = study.explain(row)
         draw(why.plot)
         _tell(self._notes)
         _print(why.to_json(ensure_ascii=False) if json else str(why))

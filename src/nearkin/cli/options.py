@@ -9,45 +9,39 @@ from typing import Annotated, Any, Literal
 import typer
 
 
-def _option(panel: str) -> Callable[..., Any]:
-    return lambda words, *names, **more: typer.Option(
-        *names, help=words, rich_help_panel=panel, show_default=False, **more
-    )
+def _option(words: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=words, show_default=False, **more)
 
 
-_reading, _column = _option("Reading files"), _option("Columns")
-_choice = _option("The model (each is chosen for you unless given)")
 Scale = Literal["standard", "rank", "range", "none"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
     missing: Annotated[
-        list[str] | None, _reading("A number or word that means no value. Repeat for more.")
+        list[str] | None, _option("A number or word that means no value. Repeat for more.")
     ] = None
-    sheet: Annotated[str | None, _reading("A workbook's sheet, by name or number.")] = None
+    sheet: Annotated[str | None, _option("A workbook's sheet, by name or number.")] = None
     header: Annotated[
-        bool | None, _reading("Whether the first row names the columns.", "--header/--no-header")
+        bool | None, _option("Whether the first row names the columns.", "--header/--no-header")
     ] = None
-    separator: Annotated[str | None, _reading("Between cells: a character, 'tab' or 'space'.")] = (
+    separator: Annotated[str | None, _option("Between cells: a character, 'tab' or 'space'.")] = (
         None
     )
-    decimal: Annotated[
-        Literal["point", "comma"] | None, _reading("Settles numbers like 1,234.")
-    ] = None
-    dates: Annotated[Literal["dmy", "mdy"] | None, _reading("Settles dates like 01/02/2024.")] = (
+    decimal: Annotated[Literal["point", "comma"] | None, _option("Settles numbers like 1,234.")] = (
         None
     )
-    encoding: Annotated[str | None, _reading("Such as utf-8 or cp1252.")] = None
+    dates: Annotated[Literal["dmy", "mdy"] | None, _option("Settles dates like 01/02/2024.")] = None
+    encoding: Annotated[str | None, _option("Such as utf-8 or cp1252.")] = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    drop: Annotated[list[str] | None, _column("Leave out a column. Repeat it, or use commas.")] = (
+    drop: Annotated[list[str] | None, _option("Leave out a column. Repeat it, or use commas.")] = (
         None
     )
-    keep: Annotated[list[str] | None, _column("Use a column that looks like an ID or text.")] = None
-    categorical: Annotated[list[str] | None, _column("Read a column as labels, not numbers.")] = (
+    keep: Annotated[list[str] | None, _option("Use a column that looks like an ID or text.")] = None
+    categorical: Annotated[list[str] | None, _option("Read a column as labels, not numbers.")] = (
         None
     )
 
@@ -61,30 +55,34 @@ class Fitting:
         ),
     ] = None
     task: Annotated[
-        Literal["classification", "regression"] | None, _choice("What the target is.")
+        Literal["classification", "regression"] | None,
+        _option("What the target is; by default chosen."),
     ] = None
-    k: Annotated[int | None, _choice("How many neighbours vote.", "-k", min=1)] = None
+    k: Annotated[
+        int | None, _option("How many neighbours vote; by default chosen.", "-k", min=1)
+    ] = None
     metric: Annotated[
         Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine"] | None,
-        _choice("The distance."),
+        _option("The distance; by default chosen."),
     ] = None
-    p: Annotated[float | None, _choice("Minkowski's power.", "-p")] = None
-    scale: Annotated[Scale | None, _choice("How numbers are scaled.")] = None
+    p: Annotated[float | None, _option("Minkowski's power.", "-p")] = None
+    scale: Annotated[Scale | None, _option("How numbers are scaled; by default chosen.")] = None
     weights: Annotated[
         Literal["uniform", "distance", "triangular", "epanechnikov", "gaussian"] | None,
-        _choice("How a vote falls off with distance."),
+        _option("How a vote falls off with distance; by default chosen."),
     ] = None
     column_weights: Annotated[
-        Literal["learn", "equal"] | None, _choice("Whether some columns count for more.")
+        Literal["learn", "equal"] | None,
+        _option("Whether some columns count for more; by default chosen."),
     ] = None
     score: Annotated[
         Literal["brier", "accuracy", "balanced_accuracy", "squared_error", "absolute_error"] | None,
-        _choice("What k is chosen by."),
+        _option("What k is chosen by."),
     ] = None
-    balanced: Annotated[bool, _choice("Give every class the same total vote.", "--balanced")] = (
+    balanced: Annotated[bool, _option("Give every class the same total vote.", "--balanced")] = (
         False
     )
-    any_k: Annotated[bool, _choice("Let the chosen k be 1 or even.", "--any-k")] = False
+    any_k: Annotated[bool, _option("Let the chosen k be 1 or even.", "--any-k")] = False
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:

@@ -76,7 +76,7 @@ def nearest_ballots(
     count = len(distances)
     if counts is None:
         edges = distances[:, k - 1]
-        beyond = distances[:, k] if width > k else beyond_last(edges, k)
+        beyond = distances[:, k] if width > k else beyond_last(edges, k) if kernel else edges
     else:
         filled, everyone = counts[rows].cumsum(axis=1), np.arange(count)
         edges = distances[everyone, (filled[:, :-1] < k).sum(axis=1)]

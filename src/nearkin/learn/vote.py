@@ -48,9 +48,8 @@ def winners(ballots: Ballots, labels: np.ndarray, classes: int, *, fair: bool) -
         return _sparse_winners(ballots, keys, classes, fair=fair)[ballots.of_query]
     tally = _tally(ballots, keys, classes)
     best = tally.argmax(axis=1)
-    most = tally[np.arange(ballots.size), best]
-    best[most == 0] = NOBODY
-    if fair and (tied := (tally >= most[:, None] * TIED).sum(axis=1) > 1).any():
+    best[~tally.any(axis=1)] = NOBODY
+    if fair and (tied := (tally >= tally.max(axis=1)[:, None] * TIED).sum(axis=1) > 1).any():
         kept = tied[ballots.owners]
         close = ballots._replace(
             distances=ballots.distances[kept],

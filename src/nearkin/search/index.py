@@ -87,6 +87,7 @@ class Index:
         self._columns, self._sparse = first.rows.shape[1], validation.is_sparse(first.rows)
         self._form = first.space if self._recipe.device is None else None
         self._held = Holdings((Choice(first),), first.count, first.count)
+        self._untouched = self._held.choices[0] if self._form else None
         self._lock = threading.Lock()
         self._latest: Choice | None = None
         self._waste = 0.0  # of searching several segments, since they were last joined
@@ -113,7 +114,8 @@ class Index:
     def _commit(self, held: Holdings) -> None:
         if self._options["metric"] != "precomputed":
             self._form = None
-        self._held, self._latest, self._last_among = held, None, None
+        self._untouched = self._latest = self._last_among = None
+        self._held = held
 
     def add(self, rows: ArrayLike) -> NDArray[np.int64]:
         """Take in a copy of more rows, and return their ids, which count on from the last."""
@@ -151,7 +153,7 @@ class Index:
 
     def _restrict(self, mask: np.ndarray | None) -> None:
         """Let only these rows be neighbours, as if every query gave them as `among`."""
-        self._only = mask
+        self._only, self._untouched = mask, None
 
     def _settled(self, count: int, k: int) -> Holdings:
         """The holdings, joined as far as the queries so far and these have repaid it."""
@@ -190,6 +192,9 @@ class Index:
         true for the rows that may be neighbours. Tensors are answered with tensors on the same
         device.
         """
+        if (whole := self._untouched) and type(Q) is np.ndarray and among is None:
+            self._latest = whole  # one query takes microseconds, so this way is kept short
+            return tuple.__new__(Neighbors, whole.search_whole(Q, k))
         held, queries = self._held, None if Q is None else self._as_queries(Q)
         count = held.size if queries is None else queries.shape[0]
         if len(held.choices) > 1:
@@ -199,19 +204,15 @@ class Index:
             choices = self._chosen(held, among)
             size = sum(choice.count for choice in choices)
         k = validation.as_k(k, size, Q is None)
-        if 16 * count * k > validation.LARGE:
-            validation.check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
-        self._latest, answer = choices[0], None
+        validation.check_answer(count, k)
+        self._latest = choices[0]
         if len(choices) == 1 and (Q is not None or _is_whole(held)):
-            answer = choices[0].search(queries, k)
-            if type(Q) is np.ndarray and type(answer[0]) is np.ndarray:
-                return tuple.__new__(Neighbors, answer)
-        return Neighbors(*self._delivered(answer or _nearest(held, choices, queries, k), Q))
+            return Neighbors(*self._delivered(choices[0].search(queries, k), Q))
+        return Neighbors(*self._delivered(_nearest(held, choices, queries, k), Q))
 
     def _as_queries(self, Q: Any) -> Any:
         if self._recipe.device is None:
-            space = self._form or self._blank_space
-            return space.as_queries(Q if type(Q) is np.ndarray else tensors.to_host(Q))
+            return self._space.as_queries(tensors.to_host(Q))
         from nearkin.search.device.rows import as_queries
 
         return as_queries(Q, self._columns, self._recipe.device)
@@ -297,7 +298,7 @@ class Index:
         issued = state.get("issued", choice.count)
         if (ids := state.get("ids")) is not None:
             choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
-            self._form = None
+            self._form = self._untouched = None
         if state.get("kept") is not None:
             self.remove(np.setdiff1d(np.arange(choice.count), state["kept"]))
         self._held = self._held._replace(issued=issued)

@@ -182,6 +182,14 @@ class Choice:
             self._latest = self._engine
         return distances, segment.ids_at(places)
 
+    def search_whole(self, Q: np.ndarray, k: int) -> Answer:
+        """As `search`, from unchecked arguments, for all of a host segment whose ids start at 0."""
+        segment = self.segment
+        queries, planner = segment.space.as_queries(Q), segment.planner
+        count, k, self._latest = queries.shape[0], validation.as_k(k, self.count, False), planner
+        validation.check_answer(count, k)
+        return planner.searcher_for(count, k).search(queries, k, segment.recipe.threads)
+
     def search_radius(self, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:
         segment, stored = self.segment, queries is None
         found = search_radius(

@@ -32,7 +32,11 @@ def stacked(values: Any) -> Any:
 
 def to_host(values: Any) -> Any:
     """A tensor's very values in NumPy or SciPy, shared where they can be. Others pass through."""
-    if device_of(values) is None or not is_tensor(values := stacked(values)):
+    if (
+        type(values) is np.ndarray
+        or device_of(values) is None
+        or not is_tensor(values := stacked(values))
+    ):
         return values
     torch, tensor = sys.modules["torch"], values.detach().cpu()
     if tensor.is_quantized:

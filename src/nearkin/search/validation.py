@@ -248,6 +248,11 @@ def refuse_overflow(distances: np.ndarray, indices: np.ndarray, first_query: int
     )
 
 
+def check_answer(count: int, k: int) -> None:
+    if 16 * count * k > LARGE:
+        check_fits(16 * count * k, f"{k:,} neighbours for each of {count:,} queries")
+
+
 def check_fits(size: int, what: str) -> None:
     """Refuse at once to allocate more bytes than are free."""
     if size > LARGE and size > (free := psutil.virtual_memory().available):
