@@ -26,6 +26,7 @@ ROWS, QUERIES = da.from_array(X, (CHUNKS, 4)), da.from_array(Q, ((25, 0, 35), -1
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free port
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,
@@ -52,6 +53,9 @@ def test_the_same_bits_as_one_index(client, metric, k):
 def test_no_rows_come_to_the_client_or_leave_their_worker(client):
     index = Index(da.random.default_rng(0).random((400_000, 16), chunks=(100_000, -1)))
     homes = client.who_has(index._shards)
+    busy = client.map(
+        time.sleep, [0.02] * 40, workers=list(homes[index._shards[0].key]), pure=False
+    )
     before = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     nearest = index.query(
         da.random.default_rng(1).random((3000, 16), chunks=(100, -1)), 3
@@ -60,6 +64,7 @@ def test_no_rows_come_to_the_client_or_leave_their_worker(client):
     after = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     assert sum(after.values()) - sum(before.values()) < 100_000 * 16 * 8 / 5  # of one shard
     assert client.who_has(index._shards) == homes
+    client.gather(busy)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from distributed import get_client, stealing
+from distributed import SchedulerPlugin, get_client, stealing
 
 from nearkin.search import validation
 from nearkin.search.catalogue import MetricChoice, check_metric
@@ -23,9 +22,33 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
     return delayed(function, pure=False)(*arguments)
 
 
-def _forbid_stealing() -> None:
-    """An idle worker that stole a search would fetch its whole shard. Runs on the scheduler."""
-    stealing.fast_tasks.update((Shard.search_nearest.__name__, Shard.search_within.__name__))
+class _StayWithShards(SchedulerPlugin):
+    """Runs each search on its shard's worker. A busy scheduler would rather copy the shard.
+
+    Annotations cannot say this, since optimising an array's graph drops them.
+    """
+
+    name, idempotent = "nearkin", True
+
+    def start(self, scheduler: Any) -> None:
+        self._tasks = scheduler.tasks
+        stealing.fast_tasks.update((Shard.search_nearest.__name__, Shard.search_within.__name__))
+
+    def update_graph(self, scheduler: Any, *, tasks: list[Any], **_: Any) -> None:
+        for key in tasks:
+            for source in self._tasks[key].dependencies:
+                self._pin(source, [self._tasks[key]])
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        if finish == "memory":  # as when a lost shard has been built again
+            self._pin(self._tasks[key], self._tasks[key].dependents)
+
+    @staticmethod
+    def _pin(shard: Any, searches: Any) -> None:
+        if shard.prefix.name == Shard.__name__ and shard.who_has:
+            for search in searches:
+                search.worker_restrictions = {worker.address for worker in shard.who_has}
+                search.loose_restrictions = True  # in case that worker leaves
 
 
 class Block(NamedTuple):
@@ -101,7 +124,7 @@ class ClusterIndex:
             task(Shard, chunk, first, options | {"metric": metric}, list(load), allowed)
             for (chunk, first, _), load, allowed in zip(self._chunks, loads, masks, strict=True)
         ]
-        self._client.run_on_scheduler(_forbid_stealing)
+        self._client.register_plugin(_StayWithShards())
         self._shards = self._client.compute(shards)
         self.size: int = sum(self._client.gather(self._client.map(Shard.size, self._shards)))
 
@@ -118,13 +141,7 @@ class ClusterIndex:
         return [Block(chunk, size, None) for chunk, _, size in chunks_of(queries)]
 
     def _gathered(self, search: Any, block: Block, asked: Any, k: int | None, by_row: bool) -> Any:
-        homes, parts = self._client.who_has(self._shards), []
-        for shard in self._shards:
-            # Loosely, so that the search can follow its shard if that worker dies.
-            with dask.annotate(
-                workers=list(homes.get(shard.key, ())) or None, allow_other_workers=True
-            ):
-                parts.append(task(search, shard, block.queries, block.own, asked))
+        parts = [task(search, shard, block.queries, block.own, asked) for shard in self._shards]
         while True:
             parts = [
                 task(merged, parts[i : i + _FAN], k, by_row) for i in range(0, len(parts), _FAN)
