@@ -165,9 +165,7 @@ class _Automatic(Inspectable, Savable):
             else training.classes[training.targets[rows]]
         )
         given = training.sample_weights
-        fitted = model.fit(
-            training.as_table().take(rows), y, None if given is None else given[rows]
-        )
+        fitted = model.fit(self._rows(rows, rows), y, None if given is None else given[rows])
         fitted._study().label_name = training.label_name
         fitted._study().target_name = training.target_name
         return fitted
@@ -177,7 +175,6 @@ class _Automatic(Inspectable, Savable):
 
     def _each_row(self, X: Any, most: int) -> tuple[list[Any], int]:
         table = as_table(X)
-        self._points(table.take(np.arange(min(most, len(table)))))
         return [table.take(np.array([row])) for row in range(min(most, len(table)))], len(table)
 
     def _curve(self) -> Curve:

@@ -29,11 +29,9 @@ def extended(
         raise ValueError(f"{table.source} has no row with a {old.target_name!r}")
     labels = None if table.labels is None else table.labels[rows]
     read_matching(table := table.take(rows), old.kept)
-    classes, targets = (
-        None,
-        np.append(old.targets, given[rows]) if old.classes is None else old.targets,
-    )
-    if old.classes is not None:
+    if old.classes is None:
+        classes, targets = None, np.append(old.targets, given[rows])
+    else:
         classes, targets = joined_classes(old.classes, old.targets, given[rows])
     before = np.ones(len(old.targets)) if old.sample_weights is None else old.sample_weights
     training = dataclasses.replace(
@@ -53,8 +51,10 @@ def extended(
         for name, coding in zip(model.names, model.tuned.layout.codings, strict=True)
     ]
     tuned = model.tuned._replace(layout=dataclasses.replace(model.tuned.layout, codings=codings))
-    changed = {"order": order, "row_weights": weights, "originals": originals_of(records, order)}
-    return dataclasses.replace(model, training=training, tuned=tuned, **changed)  # type: ignore[arg-type]
+    originals = originals_of(records, order)
+    return dataclasses.replace(
+        model, training=training, tuned=tuned, order=order, row_weights=weights, originals=originals
+    )
 
 
 def _longer(column: Column, table: Table) -> Column:
