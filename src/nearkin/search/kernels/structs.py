@@ -71,11 +71,15 @@ _STRUCT_TYPES: dict[tuple[Any, ...], Any] = {}
 _VARIANTS: dict[tuple[Any, ...], tuple[Any, int]] = {}
 
 
+def address_of(values: np.ndarray) -> int:
+    assert values.flags.c_contiguous
+    return values.ctypes.data
+
+
 def _word(value: Any) -> tuple[Any, int]:
     """The Numba type of a field, and its 64 bits."""
     if isinstance(value, np.ndarray):
-        assert value.flags.c_contiguous
-        return _pointer_type(value.dtype), value.ctypes.data
+        return _pointer_type(value.dtype), address_of(value)
     if type(value) is int:
         return types.int64, value
     if isinstance(value, float):
