@@ -69,8 +69,10 @@ def test_any_kind_of_table_gives_the_same_model(model, convert):
 
 def test_new_levels_new_gaps_and_other_columns(model):
     new = NEW.assign(city="Atlantis", income=None, extra="x").rename(columns={"age": " AGE"})
-    np.testing.assert_allclose(model.predict_proba(new).sum(axis=1), 1)
+    with pytest.warns(UserWarning, match=r"leaves \['income'\] empty"):
+        np.testing.assert_allclose(model.predict_proba(new).sum(axis=1), 1)
     assert model.explain(new[:1]).query["city"] == "Atlantis"
+    new.loc[0, "income"] = 5000
     assert pickle.loads(pickle.dumps(model)).predict(new).tolist() == model.predict(new).tolist()
 
 
@@ -383,3 +385,10 @@ def test_what_cannot_be_measured_is_refused(model):
         AutoKNNClassifier().fit(FRAME.assign(big=2**60 + np.arange(200) % 3), CLASSES)
     with pytest.raises(ValueError, match="rescale"):
         AutoKNNRegressor().fit(FRAME, AMOUNTS * 1e-200)
+
+
+def test_names_that_repeat_are_left_out_and_vectors_are_refused():
+    frame = FRAME.assign(Name=[f"name{n % 70}" for n in range(len(FRAME))])
+    assert AutoKNNClassifier(3).fit(frame, CLASSES).dropped_columns_.keys() == {"Name"}
+    with pytest.raises(ValueError, match="a column holds vectors of 4 values; stack"):
+        AutoKNNClassifier(3).fit(FRAME.assign(e=list(np.ones((len(FRAME), 4)))), CLASSES)

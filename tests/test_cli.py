@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 from tables import customers
 from typer.testing import CliRunner
 
@@ -240,7 +241,7 @@ def test_no_input_is_replaced_and_no_part_is_left(nearkin):
     assert "end it in one of" in nearkin("predict train.csv new.csv -t plan -o out.doc", 1).stderr
     assert "nothing.csv: No such file" in nearkin("evaluate nothing.csv -t plan", 1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
-    nearkin("predict train.csv", 2)
+    nearkin("predict", 2)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
@@ -261,3 +262,72 @@ def test_a_quiet_end(nearkin, ending, code):
             process.send_signal(signal.SIGINT)
             process.stdout.read()
         assert (process.stderr.read(), process.wait()) == (b"", code)
+
+
+@pytest.fixture
+def sheet(nearkin):
+    """One table, in which every ninth row is to be predicted, and lacks what was paid."""
+    frame, classes, amounts = customers(180)
+    known = np.arange(180) % 9 > 0
+    frame.insert(0, "Customer ID", [f"C{n}" for n in range(180)])
+    frame = frame.assign(paid=np.where(known, amounts.round(3), None), plan=classes)
+    frame.loc[~known, "plan"] = None
+    frame.to_csv("all.csv", index=False)
+    frame[~known].to_csv("open.csv", index=False)
+    return frame
+
+
+def test_the_rows_with_no_target_are_predicted(nearkin, sheet):
+    alone, apart = (nearkin(f"predict all.csv {new} -t plan") for new in ("", "open.csv"))
+    assert alone.stdout == apart.stdout == nearkin("predict all.csv -t plan --drop paid").stdout
+    assert [line.split(",")[0] for line in alone.stdout.splitlines()[1:3]] == ["C0", "C9"]
+    assert "leave ['paid'] empty, so that was dropped" in alone.stderr
+    assert "votes for itself" in nearkin("predict all.csv all.csv -t plan").stderr
+    assert "no row without a target" in nearkin("predict train.csv -t plan", 1).stderr
+    nearkin("fit all.csv -t plan -o model")
+    assert "expect poor answers" in nearkin("predict model open.csv").stderr
+
+
+def test_predictions_with_reasons_agree_with_explain(nearkin, sheet):
+    table = pd.read_csv(io.StringIO(nearkin("predict all.csv -t plan --why").stdout))
+    shares = table.filter(like="share of ")
+    assert (shares.idxmax(axis=1) == "share of " + table.prediction).all()
+    assert (shares.max(axis=1) == table.confidence).all()
+    picks = ["'Customer ID=C9'", "--line 11", "--row 10", "open.csv --row 2", "open.csv 1=C9"]
+    (found,) = {nearkin(f"explain all.csv -t plan --json {pick}").stdout for pick in picks}
+    why = json.loads(found)
+    nearest = (f"{row['values']['Customer ID']} ({row['target']})" for row in why["neighbors"][:3])
+    assert (why["prediction"], "; ".join(nearest)) == (table.prediction[1], table.nearest[1])
+    assert "no row with 'C999'" in nearkin("explain all.csv -t plan 1=C999", 1).stderr
+    assert "votes for itself" in nearkin("explain all.csv -t plan 1=C1").stderr
+    ranges = pd.read_csv(io.StringIO(nearkin("predict all.csv -t paid --why").stdout))
+    assert ((ranges.low < ranges.prediction) & (ranges.prediction < ranges.high)).all()
+
+
+def test_the_report_names_rows_as_the_file_does(nearkin, sheet):
+    nearkin("report all.csv -t plan")
+    mistakes, _, new = Path("report.html").read_text("utf-8").partition("<h2>New rows")
+    assert "New row 2, C9:" in new
+    listed = re.findall(r'class="voter"><td>(\d+)</td>.*?<td>C(\d+)</td>', mistakes)
+    assert listed
+    assert all(int(line) == int(number) + 2 for line, number in listed)
+
+
+def test_a_sheet_for_each_table(nearkin):
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        for name, text in [("Known", TISSUES), ("New", "acid,strength\n3,7")]:
+            page = book.add_worksheet(name)
+            for line, cells in enumerate(text.split()):
+                page.write_row(line, 0, cells.split(","))
+    found = nearkin("predict book.xlsx book.xlsx --new-sheet new -t quality -k 3").stdout
+    assert found.splitlines()[1:] == ["3,7,good,0.6667"]
+
+
+def test_what_needs_mending_is_told_at_once(nearkin):
+    rows = [f"{n},{n * n},{'Yes' if n % 2 else 'No'}" for n in range(200)]
+    Path("t.csv").write_text("\n".join(["a,b,y", *rows, "tbc,1,Y", "never,10+,N"]))
+    told = nearkin("evaluate t.csv -t y", 1).stderr
+    assert re.search(r"--missing tbc --missing never.*Also.*'b'.*--missing '10\+'", told)
+    result = nearkin("evaluate t.csv -t y --missing tbc --missing never --missing 10+")
+    assert re.search(r"Rows by class: '\w+' 101, '\w+' 101\.", result.stderr)
+    assert re.search(r"of 101 Yes +\d+ found", result.stdout)

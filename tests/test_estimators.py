@@ -74,6 +74,9 @@ def test_a_failed_fit_leaves_no_mix_of_old_and_new():
     model = KNeighborsRegressor(1).fit(column(0, 9), [1, 2])
     with pytest.raises(ValueError, match="nan at row 1"):
         model.fit(column(9, 0), [1, np.nan])
+    assert model.predict(column(0, 9)).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="nan at row 1"):
+        (model := clone(model)).fit(column(9, 0), [1, np.nan])
     with pytest.raises(ValueError, match="not fitted"):
         model.predict(column(0))
 
@@ -286,3 +289,37 @@ def test_classes_that_have_no_row_yet(tmp_path):
     model.save(tmp_path / "model")
     for each in (model, load(tmp_path / "model")):
         assert each.predict_proba([[0]]).tolist() == [[0, 1, 0]]
+
+
+def test_a_subclass_that_finds_its_own_neighbours_has_them_vote():
+    class Others(KNeighborsRegressor):
+        def fit(self, X, y):
+            return super().fit(X, y)
+
+        def kneighbors(self, X=None, n_neighbors=None, return_distance=True):
+            return [part[:, 1:] for part in super().kneighbors(X, self.n_neighbors + 1)]
+
+    class Wider(RadiusNeighborsClassifier):
+        def radius_neighbors(self, X=None, radius=None, return_distance=True, sort_results=False):
+            return super().radius_neighbors(X, 10 * self.radius)
+
+    X, model = column(0, 1, 3, 7, 15), Others(1)
+    assert model.fit(X, [1, 2, 3, 4, 5]).predict(X).tolist() == [2, 1, 2, 3, 4]
+    assert len(model.evaluate().rows) == len(model._y) == 5
+    assert Wider(0.3).fit(X, list("abbcc")).predict(column(0, 15)).tolist() == ["b", "c"]
+
+
+def test_all_vote_if_fewer_than_k_have_weight():
+    model = KNeighborsRegressor(3).fit(column(0, 1, 2, 3), [1, 2, 3, 4], [0, 3, 0, 1])
+    assert model.predict(column(0)).tolist() == [2.5]
+    with pytest.raises(ValueError, match="n_neighbors = 5"):
+        model.set_params(n_neighbors=5).predict(column(0))
+
+
+def test_the_rest_of_scikit_learns_names_can_be_imported():
+    import sklearn.neighbors
+
+    import nearkin
+
+    assert nearkin.NearestCentroid is sklearn.neighbors.NearestCentroid
+    assert all(hasattr(nearkin, name) for name in sklearn.neighbors.__all__)

@@ -242,3 +242,19 @@ def test_the_report_in_a_browser(odd_model, tmp_path, width):
         "pictures": [True] * 4,
         "spills": False,
     }
+
+
+@pytest.mark.parametrize("kind", [nearkin.KNeighborsClassifier, nearkin.AutoKNNClassifier])
+def test_embeddings_are_shown_by_their_names(kind, tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(40, 50)), np.arange(40) % 2
+    names = [f"sentence {n}, which is longer than a cell usually may be" for n in range(40)]
+    model = kind(3).fit(X[:30], y[:30], row_names=names[:30])
+    model.partial_fit(X[30:], y[30:], row_names=names[30:]).save(tmp_path / "model")
+    for row in (3, 33):
+        text = str(nearkin.load(tmp_path / "model").explain(X[row]))
+        assert re.search(f"^{names[row]} +0 +1 +yes", text, re.MULTILINE)
+        assert not re.search(r"x\d", text)
+    with pytest.raises(ValueError, match=r"row_names has shape \(30,\), but there are 40"):
+        model.fit(X, y, row_names=names[:30])
+    with pytest.raises(ValueError, match="labels such as 'a', but the classes are such as 0"):
+        model.evaluate(X[:2], ["a", "b"])

@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's answers, and output stays text."""
 
 import csv
+import datetime
 import gzip
 import io
 import json
@@ -215,7 +216,7 @@ def test_parts_change_no_row_and_no_line(tmp_path, monkeypatch):
     with open(path := tmp_path / "rows.csv", "w", newline="") as file:
         csv.writer(file).writerows([["n", "note"], *cells, [], ["The end, at last"]])
     monkeypatch.setattr(delimited, "_BLOCK", 300)
-    assert max(len(table) for _, table in read_parts(str(path), ReadOptions(), [])) < 400
+    assert max(len(table) for table in read_parts(str(path), ReadOptions(), [])) < 400
     table = read_table(str(path), ReadOptions(), [])
     assert [column.to_pylist() for column in table.cells] == [
         list(each) for each in zip(*cells, strict=True)
@@ -267,6 +268,19 @@ def test_other_outputs_keep_cells_as_typed(predict, kind):
         )
     if kind == "json":
         assert json.loads(Path(path).read_text())[6]["=note"] == "007"
+
+
+def test_a_workbook_gets_numbers_and_dates_where_nothing_is_lost(predict):
+    cells = ["34.98999999999999", "7.2500", "n/a", "2024-02-29", "2023-02-29", "true", "-0", "1e5"]
+    new = "".join(f"1,{cell},{n:0{1 + n % 2}},p\n" for n, cell in enumerate(cells))
+    predict(SMALL, "x,cell,code,prediction\n" + new, "-t", "y", "-o", "out.xlsx")
+    sheet = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    _, written, codes, _, answers, _ = zip(*sheet.to_python(), strict=True)
+    day = datetime.date(2024, 2, 29)
+    assert written[1:] == (34.98999999999999, 7.25, "n/a", day, "2023-02-29", True, "-0", "1e5")
+    assert (codes[1:3], answers[0]) == (("0", "01"), "prediction (2)")
+    with zipfile.ZipFile("out.xlsx") as book:
+        assert b'"0.0000"' in book.read("xl/styles.xml")
 
 
 def test_merged_cells_hold_for_each_of_their_rows(tmp_path):

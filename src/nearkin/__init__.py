@@ -54,8 +54,23 @@ _HOMES = {
     "radius_neighbors_graph": "estimators.unsupervised",
 }
 
+# The rest of sklearn.neighbors, handed on as it is, so that one import line can be changed whole.
+_LEFT_TO_SKLEARN = (
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "BallTree",
+    "KDTree",
+    "KernelDensity",
+    "LocalOutlierFactor",
+    "NearestCentroid",
+    "NeighborhoodComponentsAnalysis",
+    "sort_graph_by_row_values",
+)
+
 
 def __getattr__(name: str) -> Any:
+    if name in _LEFT_TO_SKLEARN:
+        return getattr(importlib.import_module("sklearn.neighbors"), name)
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"nearkin.{_HOMES[name]}"), name)

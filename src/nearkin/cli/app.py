@@ -25,6 +25,10 @@ Train = Annotated[
     str,
     typer.Argument(help="A table whose target is known, or a model saved by `fit`. - is stdin."),
 ]
+New = Annotated[
+    str | None,
+    typer.Argument(help="The rows to predict; by default, those of TRAIN that have no target."),
+]
 Output = Annotated[
     str | None,
     typer.Option("--output", "-o", help="A .csv, .tsv, .parquet, .xlsx, .json or .jsonl file."),
@@ -97,17 +101,20 @@ def commands(
 @spread
 def predict(
     train: Train,
-    new: Annotated[str, typer.Argument(help="The table of rows to predict.")],
+    new: New = None,
     *,
     fitting: Fitting,
     output: Output = None,
+    why: Annotated[
+        bool, typer.Option("--why", help="Add each class's share or a range, and the nearest rows.")
+    ] = False,
     raw: Raw = False,
     columns: Columns,
     reading: Reading,
 ) -> None:
     """Predict NEW's rows. Each is written as typed, with its share of the vote."""
     with _jobs([train, new], [output]) as jobs:
-        jobs.Job(train, fitting, columns, reading).predict(new, output, raw=raw)
+        jobs.predict(jobs.Inputs(train, fitting, columns, reading), new, output, raw=raw, why=why)
 
 
 @app.command()
@@ -122,7 +129,7 @@ def fit(
 ) -> None:
     """Save a model. It holds the rows, and can stand wherever TRAIN and --target do."""
     with _jobs([train], [output]) as jobs:
-        jobs.Job(train, fitting, columns, reading).fit(output)
+        jobs.fit(jobs.Inputs(train, fitting, columns, reading), output)
 
 
 @app.command()
@@ -141,7 +148,8 @@ def evaluate(
 ) -> None:
     """Score the model on unseen rows, beside a baseline."""
     with _jobs([train, test], [plot]) as jobs:
-        jobs.Job(train, fitting, columns, reading, group).evaluate(test, folds, plot, json=json)
+        given = jobs.Inputs(train, fitting, columns, reading, group)
+        jobs.evaluate(given, test, folds, plot, as_json=json)
 
 
 @app.command()
@@ -158,7 +166,7 @@ def choose_k(
 ) -> None:
     """Write the leave-one-out error of each k."""
     with _jobs([train], [output, plot]) as jobs:
-        jobs.Job(train, fitting, columns, reading).choose_k(max_k, output, plot)
+        jobs.choose_k(jobs.Inputs(train, fitting, columns, reading), max_k, output, plot)
 
 
 @app.command()
@@ -167,26 +175,25 @@ def explain(
     train: Train,
     query: Annotated[
         list[str] | None,
-        typer.Argument(help="A table, or values as name=value. By default, TRAIN."),
+        typer.Argument(
+            help="A table, by default TRAIN; and name=value for an ID, or every column."
+        ),
     ] = None,
     *,
     fitting: Fitting,
     row: Annotated[int | None, typer.Option(min=1, help="Which row of the table, from 1.")] = None,
+    line: Annotated[int | None, typer.Option(min=1, help="Which line of the file.")] = None,
     plot: Plot = None,
     json: Json = False,
     columns: Columns,
     reading: Reading,
 ) -> None:
     """Show one row's neighbours and their vote."""
-    words = query or []
-    file = (
-        words[0] if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])) else None
-    )
+    words = list(query or [])
+    file = words.pop(0) if words and ("=" not in words[0] or os.path.exists(words[0])) else None
     with _jobs([train, file], [plot]) as jobs:
-        job = jobs.Job(train, fitting, columns, reading)
-        job.explain(
-            job.typed_row(words) if words and not file else job.file_row(file, row), plot, json=json
-        )
+        given = jobs.Inputs(train, fitting, columns, reading)
+        jobs.explain(given, file, (words, row, line), plot, as_json=json)
 
 
 @app.command()
@@ -220,7 +227,7 @@ def neighbors(
 @spread
 def report(
     train: Train,
-    new: Annotated[str | None, typer.Argument(help="A table of rows to explain.")] = None,
+    new: New = None,
     *,
     fitting: Fitting,
     output: Annotated[str, typer.Option("--output", "-o", help="The page's file.")] = "report.html",
@@ -231,7 +238,7 @@ def report(
 ) -> None:
     """Write one HTML page. It shows how well the model does, and where it goes wrong."""
     with _jobs([train, new], [output]) as jobs:
-        jobs.Job(train, fitting, columns, reading, group).report(new, output, folds)
+        jobs.report(jobs.Inputs(train, fitting, columns, reading, group), new, output, folds)
 
 
 def main() -> None:

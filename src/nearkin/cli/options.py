@@ -22,6 +22,7 @@ class Reading:
         list[str] | None, _option("A number or word that means no value. Repeat for more.")
     ] = None
     sheet: Annotated[str | None, _option("A workbook's sheet, by name or number.")] = None
+    new_sheet: Annotated[str | None, _option("The sheet of the second file, if it differs.")] = None
     header: Annotated[
         bool | None, _option("Whether the first row names the columns.", "--header/--no-header")
     ] = None

@@ -1,5 +1,6 @@
 """Estimators that take a table as it comes, and make every choice themselves."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self
@@ -16,7 +17,7 @@ from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.table import Table, as_table
 from nearkin.learn.extending import extended
 from nearkin.learn.fitting import Settings, fit_table
-from nearkin.learn.labels import check_alike
+from nearkin.learn.labels import check_comparable
 from nearkin.learn.stored import from_stored, to_stored
 from nearkin.learn.study import Study
 from nearkin.learn.summary import summary_of
@@ -62,11 +63,12 @@ class _Automatic(Inspectable, Savable):
         text = (cls.__doc__ or "").replace("{parameters}", _PARAMETERS)
         cls.__doc__ = text.replace("{attributes}", _ATTRIBUTES)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, row_names: Any = None) -> Self:
         """Read the table, make every choice that was left open, and keep the rows.
 
         `y` is the targets, or the name of the column of `X` that holds them. A sample weight
-        scales a row's vote, and a row of weight 0 is left out.
+        scales a row's vote, and a row of weight 0 is left out. Explanations call the rows by
+        `row_names`, or by a frame's index.
         """
         settings = Settings(is_classifier(self), **self.get_params(deep=False))
         if y is None:
@@ -76,18 +78,27 @@ class _Automatic(Inspectable, Savable):
         if getattr(y, "shape", ())[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        return self._adopt(fit_table(X, y, sample_weight, settings))
+        settings = dataclasses.replace(settings, device=settings.device or tensors.device_of(X))
+        return self._adopt(fit_table(as_table(X, row_names), y, sample_weight, settings))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        row_names: Any = None,
+    ) -> Self:
         """Take in more rows, new classes and levels included, under the choices made so far.
 
         The first call is `fit`. `classes` is taken for scikit-learn's sake, and is not needed.
         """
         if "_model" not in vars(self):
-            return self.fit(X, y, sample_weight)
-        self._points(X)
+            return self.fit(X, y, sample_weight, row_names=row_names)
+        table = self._table(X, row_names)
         weights, class_weight = tensors.to_host(sample_weight), getattr(self, "class_weight", None)
-        return self._adopt(extended(self._model, X, y, weights, class_weight))
+        return self._adopt(extended(self._model, table, y, weights, class_weight))
 
     def _adopt(self, model: TableModel) -> Self:
         training, tuned, self._model, self._studies = model.training, model.tuned, model, {}
@@ -108,18 +119,25 @@ class _Automatic(Inspectable, Savable):
         self.n_dropped_rows_ = training.rows_without_target
         return self
 
-    def _points(self, X: Any) -> tuple[TableModel, np.ndarray]:
-        """With the model that coded them, which another thread may since have replaced."""
+    def _table(self, X: Any, row_names: Any = None) -> Table:
         if "_model" not in vars(self):
             check_is_fitted(self, "_model")
-        table = as_table(X)
+        table = as_table(X, row_names)
         if not (table.named or table.file) and len(table.names) != self.n_features_in_:
             raise ValueError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        model = self._model
-        return model, model.points(table)
+        return table
+
+    def _points(self, X: Any) -> tuple[TableModel, np.ndarray]:
+        """With the model that coded them, which another thread may since have replaced."""
+        table, model = self._table(X), self._model
+        values = model.read(table)
+        if not table.file and (void := model.void_among(values)):
+            message = f"X leaves {void} empty, unlike the training rows; fit with drop={void}"
+            warnings.warn(message, stacklevel=5)
+        return model, model.tuned.layout.points(values)
 
     def _answered(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         model, points = self._points(X)
@@ -145,30 +163,28 @@ class _Automatic(Inspectable, Savable):
         return TableStudy(self._model)
 
     def _refitted(self, rows: np.ndarray) -> Self:
-        training = self._model.training
-        weights = (
-            {**self.column_weights_}
-            if isinstance(self.column_weights, Mapping)
-            else self.column_weights
-        )
+        training, mapped = self._model.training, isinstance(self.column_weights, Mapping)
         model = clone(self).set_params(
             drop=[column.name for column in training.columns if column.name in training.left_out],
             keep=list(self.column_weights_),
             categorical=None,
             missing=None,
-            column_weights=weights,
+            column_weights={**self.column_weights_} if mapped else self.column_weights,
             progress=False,
         )
-        y = (
-            training.targets[rows]
-            if training.classes is None
-            else training.classes[training.targets[rows]]
+        y, given = training.targets[rows], training.sample_weights
+        y = y if training.classes is None else training.classes[y]
+        fitted = model.fit(self._rows(rows, rows), y, None if given is None else given[rows])._model
+        # So that its explanations name rows and columns as this model's do.
+        own = {column.name: column for column in fitted.training.columns}
+        shown = dataclasses.replace(
+            fitted.training,
+            columns=[own.get(column.name) or column.take(rows) for column in training.columns],
+            left_out=fitted.training.left_out | training.left_out,
+            label_name=training.label_name,
+            target_name=training.target_name,
         )
-        given = training.sample_weights
-        fitted = model.fit(self._rows(rows, rows), y, None if given is None else given[rows])
-        fitted._study().label_name = training.label_name
-        fitted._study().target_name = training.target_name
-        return fitted
+        return model._adopt(fitted.with_training(shown))
 
     def _rows(self, rows: np.ndarray, known: np.ndarray) -> Table:
         return self._model.training.as_table().take(rows)
@@ -187,15 +203,14 @@ class _Automatic(Inspectable, Savable):
         """Accuracy or R², over the rows that have a target."""
         from sklearn.metrics import r2_score
 
-        model, points = self._points(X)
-        _, actual, rows = model.training.test_rows(as_table(X), y)
+        model, points = self._points(table := as_table(X))
+        _, actual, rows = model.training.test_rows(table, y)
         predicted = model.answers(points[rows])[0]
-        weights = (
-            None if sample_weight is None else np.asarray(tensors.to_host(sample_weight))[rows]
-        )
+        given = tensors.to_host(sample_weight)
+        weights = None if given is None else np.asarray(given)[rows]
         if model.training.classes is None:
             return r2_score(actual, predicted, sample_weight=weights)
-        check_alike(model.training.classes, actual)
+        check_comparable(model.training.classes, actual)
         return float(np.average(predicted.astype(object) == actual.astype(object), weights=weights))
 
     def _stored(self) -> dict[str, Any]:

@@ -61,6 +61,12 @@ def choose_k(
     >>> choose_k([[0], [1], [10], [11]], ["a", "a", "b", "b"], ks=[1, 3]).errors
     array([0., 1.])
     """
+    if unknown := set(search) - {"metric", "p", "metric_params", "algorithm", "n_jobs", "device"}:
+        raise TypeError(f"choose_k has no option {unknown.pop()!r}")
+    if hasattr(X, "fit"):
+        raise TypeError(
+            "choose_k takes rows, not an estimator; for a pipeline, transform them first"
+        )
     if weights not in kernels.NAMES:
         raise ValueError(f"weights must be one of {', '.join(kernels.NAMES)}, not {weights!r}")
     home, rows = tensors.device_of(X), _as_rows(X)

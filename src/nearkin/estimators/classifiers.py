@@ -89,6 +89,12 @@ class _Classifier(Classifying, Voting):
         return len(self._outputs)
 
     @property
+    def _y(self) -> np.ndarray:
+        """Private in scikit-learn, but its subclasses and recipes read it."""
+        columns = [codes for _, codes in self._outputs]
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    @property
     def _given_targets(self) -> np.ndarray:
         columns = [classes[codes] for classes, codes in self._outputs]
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.estimators.folds import Folds, folds_of
 from nearkin.learn.evaluation import Evaluation
 from nearkin.learn.explanation import Explanation
-from nearkin.learn.labels import as_labels, check_alike
+from nearkin.learn.labels import as_labels, check_comparable
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search.tensors import to_host
@@ -87,7 +87,7 @@ class Inspectable(abc.ABC):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(y)}")
         classes = study.classes
         if classes is not None:
-            check_alike(classes, y)
+            check_comparable(classes, y)
             classes = np.fromiter(dict.fromkeys([*classes.tolist(), *y.tolist()]), object)
         return Evaluation(
             f"{len(y):,} test rows",

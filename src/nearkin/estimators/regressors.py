@@ -63,6 +63,8 @@ class _Regressor(Estimating, Voting):
         y = self._targets[0] if self._flat else self._targets.T
         return y.astype(np.float32) if self._single else y
 
+    _y = _given_targets  # private in scikit-learn, but its subclasses and recipes read it
+
 
 class KNeighborsRegressor(_Regressor, NearestVoting):
     """Predict the mean target of the k nearest rows.

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,14 @@ from nearkin.estimators.base import NeighborsBase, is_plain
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
-from nearkin.learn.labels import as_labels, checked_weights, joined_labels, name_of, row_labels
+from nearkin.learn.labels import (
+    as_labels,
+    checked_names,
+    checked_weights,
+    joined_labels,
+    name_of,
+    row_labels,
+)
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
@@ -49,15 +57,17 @@ class Voting(Inspectable, NeighborsBase):
         """Each row's weight."""
         return sample_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """Keep a copy of the rows and their targets.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, row_names: Any = None) -> Any:
+        """Keep a copy of the rows and their targets. A refused call changes nothing.
 
         A sample weight scales a row's vote, and a row of weight 0 is never a neighbour.
+        Explanations call the rows by `row_names`, or by a frame's index.
         """
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        before = vars(self).copy()
         try:
             if is_dask(X):
                 from nearkin.estimators.cluster import fit_spread
@@ -68,20 +78,30 @@ class Voting(Inspectable, NeighborsBase):
             else:
                 self._fit(X)
                 self._fit_targets(to_host(y), to_host(sample_weight))
+            self._row_labels = None if is_dask(X) else _names(X, row_names, self.n_samples_fit_)
         except BaseException:
-            self.__dict__.pop("_index", None)  # new rows must never meet old targets
-            self.__dict__.pop("_studies", None)
+            self.__dict__ = before  # new rows must never meet old targets
             raise
-        self._row_labels, self._target_name = None if is_dask(X) else row_labels(X), name_of(y)
+        self._target_name = name_of(y)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        row_names: Any = None,
+    ) -> Any:
         """Take in more rows, new classes included, as if they had all been given to `fit`.
 
         A refused call changes nothing. `classes` lists any that have no row yet.
         """
         if "_index" not in vars(self):
-            return self.fit(X, y, sample_weight)._expecting(classes)
+            return self._fitted_on(
+                X, y, sample_weight=sample_weight, row_names=row_names
+            )._expecting(classes)
         if not isinstance(self._index, Index):
             raise ValueError(
                 "rows cannot be added to a precomputed graph, or to a cluster's shards"
@@ -104,15 +124,21 @@ class Voting(Inspectable, NeighborsBase):
             )
         grown._take_in(y.reshape(count, -1), more=True)
         grown._expecting(classes)._weigh(weights)
-        grown._row_labels = joined_labels(self._row_labels, row_labels(X), known, count)
+        names = _names(X, row_names, count)
+        grown._row_labels = joined_labels(self._row_labels, names, known, count)
         self.__dict__.update(vars(grown))  # at one stroke, for other threads
         return self
+
+    def _fitted_on(self, X: Any, y: Any, **more: Any) -> Any:
+        """A subclass's `fit` may take no more than scikit-learn's does."""
+        return self.fit(X, y, **{name: value for name, value in more.items() if value is not None})
 
     def _expecting(self, classes: Any) -> Any:
         return self
 
+    @abc.abstractmethod
     def _ballots(self, X: Any) -> Ballots:
-        return self._ballots_on(*self._search(X))
+        """As in scikit-learn, a subclass that finds neighbours its own way has those vote."""
 
     def _fit_targets(self, y: Any, sample_weight: Any) -> None:
         y = _checked_targets(y, self.n_samples_fit_)
@@ -138,22 +164,23 @@ class Voting(Inspectable, NeighborsBase):
         X = to_host(self._fit_X[rows])
         return X[:, known] if self.metric == "precomputed" else X
 
+    def _folds(self, cv: Any, groups: Any) -> Any:
+        if (count := self._output_count) > 1:
+            raise ValueError(f"only a model of one target is evaluated, and y has {count}")
+        return super()._folds(cv, groups)
+
     def _refitted(self, rows: np.ndarray) -> Any:
-        if self._output_count > 1:
-            raise ValueError(
-                f"only a model of one target is evaluated, and y has {self._output_count}"
-            )
         weights = None if self._sample_weight is None else self._sample_weight[rows]
-        model = clone(self).fit(self._rows(rows, rows), self._given_targets[rows], weights)
+        X, y = self._rows(rows, rows), self._given_targets[rows]
+        model = clone(self)._fitted_on(X, y, sample_weight=weights)
         model._row_labels = rows if self._row_labels is None else self._row_labels[rows]
         model._study().names, model._study().target_name = self._study().names, self._target_name
         return model
 
     def _each_row(self, X: Any, most: int) -> tuple[list[Any], int]:
         queries = to_host(self._search(X)[1])
-        return [
-            queries[row : row + 1] for row in range(min(most, queries.shape[0]))
-        ], queries.shape[0]
+        count = queries.shape[0]
+        return [queries[row : row + 1] for row in range(min(most, count))], count
 
     def _curve(self) -> Curve | None:
         return None
@@ -174,6 +201,10 @@ class Voting(Inspectable, NeighborsBase):
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
 
 
+def _names(X: Any, row_names: Any, count: int) -> np.ndarray | None:
+    return row_labels(X) if row_names is None else checked_names(row_names, count)
+
+
 def _checked_targets(y: Any, count: int) -> np.ndarray:
     if not (is_plain(y) and y.ndim == 1):
         y = check_array(
@@ -188,10 +219,20 @@ class NearestVoting(KNeighborsMixin, Voting):
     ties: str
 
     def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
-        k, available = self._checked_k(k, queries), self._voters - (queries is None)
-        return nearest_ballots(
-            index, queries, k, available, self.weights, share=self.ties == "share"
-        ).scaled(self._row_weights)
+        available = self._voters - (queries is None)
+        if self._allowed is not None and k is None and 0 < available < self.n_neighbors:
+            # Too few have any weight, as in a small bootstrap, so they all vote.
+            k = available if self.n_neighbors <= self.n_samples_fit_ else None
+        k, share = self._checked_k(k, queries), self.ties == "share"
+        ballots = nearest_ballots(index, queries, k, available, self.weights, share=share)
+        return ballots.scaled(self._row_weights)
+
+    def _ballots(self, X: Any) -> Ballots:
+        if type(self).kneighbors is KNeighborsMixin.kneighbors:
+            return self._ballots_on(*self._search(X))
+        found = self.kneighbors(X)
+        listed, k = SimpleNamespace(query=lambda *_: found), found[0].shape[1]
+        return nearest_ballots(listed, X, k, k, self.weights, share=False).scaled(self._row_weights)
 
     def _curve(self) -> Curve | None:
         """Where `choose_k` can repeat this model's vote."""
@@ -216,6 +257,13 @@ class NearestVoting(KNeighborsMixin, Voting):
 
 
 class RadiusVoting(RadiusNeighborsMixin, Voting):
+    def _ballots(self, X: Any) -> Ballots:
+        if type(self).radius_neighbors is RadiusNeighborsMixin.radius_neighbors:
+            return self._ballots_on(*self._search(X))
+        distances, rows = ([*map(to_host, runs)] for runs in self.radius_neighbors(X))
+        found = np.cumsum([0, *map(len, rows)]), np.concatenate(distances), np.concatenate(rows)
+        return self._ballots_on(SimpleNamespace(query_radius=lambda *_, **__: found), X)
+
     def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
         if k is not None:
             raise ValueError("a model that votes within a radius has no k")

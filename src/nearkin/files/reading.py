@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import chardet
 import numpy as np
@@ -48,21 +48,15 @@ class ReadOptions:
     decimal: str | None = None
     day_first: bool | None = None
 
-
-class Part(NamedTuple):
-    header: list[str]  # as typed
-    table: Table
+    def spelling(self) -> Spelling:
+        return Spelling(self.missing, self.decimal, self.day_first)
 
 
 def read_table(
     path: str, options: ReadOptions, notes: list[str], expected: Expected = _NOTHING
 ) -> Table:
     """The whole table. Remarks for the user are added to `notes`."""
-    tables, size = [], 0
-    for _, table in read_parts(path, options, notes, expected, whole=True):
-        tables.append(table)
-        check_size(size := size + sum(cells.nbytes for cells in table.cells) // 2, table.source)
-    return joined(tables)
+    return joined(list(read_parts(path, options, notes, expected, whole=True)))
 
 
 def read_array(path: str) -> np.ndarray | None:
@@ -82,20 +76,18 @@ def read_parts(
     expected: Expected = _NOTHING,
     *,
     whole: bool = False,
-) -> Iterator[Part]:
-    """At least one part, each of bounded size."""
-    name = "stdin" if path == "-" else path
-    spelling = Spelling(options.missing, options.decimal, options.day_first)
+) -> Iterator[Table]:
+    """At least one part, each of bounded size. `whole` says that they will all be kept."""
+    name, spelling, size = "stdin" if path == "-" else path, options.spelling(), 0
     if is_archive(path):
         raise ValueError(f"{name} is a saved model, where a table is needed")
     try:
         with contextlib.ExitStack() as stack:
             stream = _opened(stack, path, name, whole)
             for part in _parts(stack, stream, name, options, notes, expected, spelling):
-                yield Part(
-                    part.header,
-                    dataclasses.replace(part.table, file=name, spelling=spelling, notes=notes),
-                )
+                size += sum(cells.nbytes for cells in part.cells) // 2 if whole else 0
+                check_size(size, name)
+                yield dataclasses.replace(part, file=name, spelling=spelling, notes=notes)
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be decoded ({error}); pass --encoding") from None
     except (EOFError, zlib.error, OSError, pa.ArrowException) as error:
@@ -162,7 +154,7 @@ def _parts(
     notes: list[str],
     expected: Expected,
     spelling: Spelling,
-) -> Iterator[Part]:
+) -> Iterator[Table]:
     head, header, nominal = _head(stream), None, set[int]()
     separator = ","
     if head.startswith((b"PAR1", b"\x93NUMPY")):
@@ -202,16 +194,14 @@ def _parts(
         cells = [
             c.dictionary_encode() if place in nominal else c for place, c in enumerate(grid.columns)
         ]
-        yield Part(
-            framing.header or names, Table(names, cells, framing.header is not None, grid.lines)
-        )
+        yield Table(names, cells, framing.header is not None, grid.lines, heading=framing.header)
 
 
-def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Part]:
+def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Table]:
     if not _head(stream).startswith(b"PAR1"):
         table = as_table(np.atleast_2d(np.load(stream, allow_pickle=False)))
         names, rows = _names(None, len(table.names)), np.arange(1, len(table) + 1)
-        yield Part(names, Table(names, table.cells, False, rows))
+        yield Table(names, table.cells, False, rows)
         return
     from pyarrow import parquet
 
@@ -219,7 +209,9 @@ def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Part]:
     names = _names(header := file.schema_arrow.names, len(header))
     empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
     for batch in file.iter_batches(_ROWS_AT_ONCE) if file.metadata.num_rows else empty:
-        yield Part(header, Table(names, batch.columns, True, np.arange(first, first + len(batch))))
+        yield Table(
+            names, batch.columns, True, np.arange(first, first + len(batch)), heading=header
+        )
         first += len(batch)
 
 

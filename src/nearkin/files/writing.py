@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.files.grids import texts_of
 from nearkin.files.reading import distinct_names
 from nearkin.storage.atomic import replacing
 
@@ -20,7 +21,6 @@ Parts = Iterator[pa.RecordBatch]
 _FORMULA = r"^\s*[-=+@]"
 _NUMBER = r"^\s*[-+][$€£]?\.?\d[\d.,']*( \d{3}[\d.,]*)*([eE][-+]?\d+)? ?[%€]?\s*$"
 _CANONICAL = r"^(-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?)?$"  # a number that is written back as typed
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 
 
 def batch_of(header: list[str], columns: list[Any]) -> pa.RecordBatch:
@@ -38,17 +38,8 @@ def rounded(values: np.ndarray, digits: int) -> np.ndarray:
         )
 
 
-def _texts(column: Any) -> Any:
-    try:
-        return column.cast(pa.string()).fill_null("")
-    except pa.ArrowException:
-        return pa.array(
-            ["" if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
-        )
-
-
 def _escaped(column: Any, separator: str, raw: bool) -> Any:
-    texts = _texts(column)
+    texts = texts_of(column)
     characters = bytes(texts.buffers()[2] or b"")
     if not characters.translate(None, b"0123456789.-") and _minus_only_signs(texts, characters):
         return texts
@@ -78,11 +69,8 @@ def _write_delimited(parts: Parts, stream: BinaryIO, separator: str, raw: bool) 
             stream.write(f"{separator.join(names)}\n".encode())
         if len(part):
             lines = pc.binary_join_element_wise(*columns, separator)
-            stream.write(
-                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[
-                    0
-                ].as_buffer()
-            )
+            (text,) = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+            stream.write(text.as_buffer())
             stream.write(b"\n")
 
 
@@ -98,13 +86,10 @@ def _write_parquet(parts: Parts, stream: BinaryIO) -> None:
 
 def _values(column: Any) -> list[Any]:
     """Numbers, truth values, text or None. Text becomes numbers if nothing is lost by it."""
-    if (
-        pa.types.is_integer(column.type)
-        or pa.types.is_floating(column.type)
-        or pa.types.is_boolean(column.type)
-    ):
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
+    if any(is_kind(column.type) for is_kind in kinds):
         return [v if v is None or math.isfinite(v) else None for v in column.to_pylist()]
-    texts = _texts(column)
+    texts = texts_of(column)
     numeric = pc.and_(
         pc.match_substring_regex(texts, _CANONICAL), pc.less(pc.binary_length(texts), 17)
     )
@@ -126,27 +111,9 @@ def _write_json(parts: Parts, stream: BinaryIO, *, lines: bool) -> None:
 
 
 def _write_workbook(parts: Parts, stream: BinaryIO) -> None:
-    import xlsxwriter
+    from nearkin.files.sheets import write_workbook
 
-    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
-        sheet, line = book.add_worksheet(), 0
-        sheet.freeze_panes(1, 0)
-        for part in parts:
-            if max(line, 1) + len(part) > _SHEET_ROWS or part.num_columns > _SHEET_COLUMNS:
-                raise ValueError(
-                    f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; write "
-                    ".csv or .parquet instead"
-                )
-            rows = zip(*map(_values, part.columns), strict=True)
-            for row in itertools.chain([] if line else [part.schema.names], rows):
-                for place, cell in enumerate(row):
-                    if isinstance(cell, str) and len(cell) > _CELL_CHARACTERS:
-                        raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")
-                    if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 10**15):
-                        sheet.write_string(line, place, str(cell))
-                    elif cell is not None:
-                        sheet.write(line, place, cell)
-                line += 1
+    write_workbook(parts, stream)
 
 
 def writer_for(path: str | None, *, raw: bool) -> Callable[[Iterable[pa.RecordBatch]], None]:

@@ -21,6 +21,7 @@ from nearkin.learn.tuning.records import Records
 from nearkin.search.threads import slices
 
 _VOTERS_AT_ONCE = 2**19
+_TELLING_ROWS, _CHANCE = 3, 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,25 +40,33 @@ class TableModel:
         by_name = {column.name: column for column in self.training.columns}
         return [by_name[name] for name in self.names]
 
-    @functools.cached_property
-    def _records(self) -> Records:
-        order, columns = self.order, [column.take(self.order) for column in self.columns]
-        originals = order.argsort()[self.originals[order]]
-        return Records(columns, self.training.targets[order], self.row_weights[order], originals)
+    def _in_order(self) -> Records:
+        order, places = self.order, np.empty_like(self.order)
+        places[order] = np.arange(len(order))
+        columns, targets = [column.take(order) for column in self.columns], self.training.targets
+        originals = places[self.originals[order]]
+        return Records(columns, targets[order], self.row_weights[order], originals)
 
     @functools.cached_property
     def pool(self) -> Pool:
-        values = [column.values[self.order] for column in self.columns]
-        targets, weights = self.training.targets[self.order], self.row_weights[self.order]
-        return Pool(self.tuned.layout, values, targets, weights, **self.search)
+        records = self._in_order()
+        return Pool(
+            self.tuned.layout, records.values, records.targets, records.weights, **self.search
+        )
+
+    def with_training(self, training: Training) -> "TableModel":
+        """The same rows and answers, under other names or beside other unused columns."""
+        other = dataclasses.replace(self, training=training)
+        vars(other)["pool"] = self.pool
+        return other
 
     @functools.cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self.pool, self._records, self.tuned.k, self.tuned.kernel)
+        return Calibration(self.pool, self._in_order(), self.tuned.k, self.tuned.kernel)
 
     def curve_to(self, most: int) -> Curve:
         """The tuning curve again, for every k up to `most`."""
-        records, curve = self._records, self.tuned.curve
+        records, curve = self._in_order(), self.tuned.curve
         if most >= len(self.order):
             raise ValueError(
                 f"k cannot reach {most}, since each row has {len(self.order) - 1} others"
@@ -68,8 +77,31 @@ class TableModel:
         )
         return dataclasses.replace(curve, ks=ks, errors=errors, standard_errors=spreads)
 
+    def read(self, table: Table) -> list[np.ndarray]:
+        return read_matching(self.training.aligned(table), self.columns)
+
     def points(self, table: Table) -> np.ndarray:
-        return self.tuned.layout.points(read_matching(self.training.aligned(table), self.columns))
+        return self.tuned.layout.points(self.read(table))
+
+    def void_among(self, values: list[np.ndarray]) -> list[str]:
+        """The columns that count, and that these new rows all leave empty by more than chance."""
+        if (count := len(values[0])) < _TELLING_ROWS:
+            return []
+        return [
+            column.name
+            for column, cells, weight in zip(
+                self.columns, values, self.tuned.layout.weights, strict=True
+            )
+            if weight
+            and dataclasses.replace(column, values=cells).gaps.all()
+            and column.gaps.mean() ** count < _CHANCE
+        ]
+
+    def nearest(self, points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distances to each query's nearest distinct training rows, and those rows."""
+        pool = self.pool
+        distances, places = pool.index.query(points, min(most, len(pool.points)))
+        return distances, self.order[pool.members.rows[pool.members.starts[places]]]
 
     def _answers(
         self,

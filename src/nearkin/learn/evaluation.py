@@ -69,6 +69,18 @@ class Evaluation:
         return next(iter(self.baselines.values()))
 
     @property
+    def found(self) -> dict[Any, tuple[int, int]]:
+        """For each class, how many of its rows were named rightly, and how many it has."""
+        if self.classes is None:
+            return {}
+        rights, sizes = (
+            np.bincount(codes, minlength=len(self.classes)).tolist()
+            for codes in (self.actual[self.actual == self.predicted], self.actual)
+        )
+        counts = zip(self.classes.tolist(), rights, sizes, strict=True)
+        return {label: (right, size) for label, right, size in counts if size}
+
+    @property
     def baseline_name(self) -> str:
         return "always the mean" if self.classes is None else "always the commonest"
 

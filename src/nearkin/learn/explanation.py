@@ -14,8 +14,6 @@ from nearkin.search.tensors import on_device
 if TYPE_CHECKING:
     from nearkin.learn.study import Study
 
-_FAR = 1.25  # times the distance within which nearly every training row has a neighbour
-
 
 class Neighbor(NamedTuple):
     row: int  # its place among the training rows
@@ -124,8 +122,7 @@ class Explanation:
 
     @property
     def is_far(self) -> bool:
-        usual, distances = self.study.usual_distance, self.nearby.distances
-        return bool(usual is not None and len(distances) and distances[0] > _FAR * usual)
+        return bool(self.study.are_far(self.nearby.distances[:1]).any())
 
     def table(self, *, order: str = "distance", width: int | None = None) -> str:
         """The worked table as text: nearest first or, with `order="row"`, in the rows' order."""

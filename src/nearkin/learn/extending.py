@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.coding import coding_for
 from nearkin.learn.columns.meaning import GAP, UNSEEN, Column, read_column, read_like
-from nearkin.learn.columns.table import Table, as_table
+from nearkin.learn.columns.table import Table
 from nearkin.learn.columns.targets import gaps_in, targets_of
 from nearkin.learn.fitting import row_weights
 from nearkin.learn.labels import checked_weights, joined_classes, joined_labels
@@ -17,10 +17,10 @@ from nearkin.learn.tuning.records import canonical, originals_of
 
 
 def extended(
-    model: TableModel, X: Any, y: Any, sample_weight: Any, class_weight: Any
+    model: TableModel, table: Table, y: Any, sample_weight: Any, class_weight: Any
 ) -> TableModel:
     """Scales stay as they are, and new levels and classes are taken in."""
-    old, table = model.training, model.training.aligned(as_table(X))
+    old, table = model.training, model.training.aligned(table)
     given = targets_of(table, y, classes=old.classes is not None)[0]
     weights = checked_weights(
         1 if sample_weight is None else sample_weight, len(given), "sample_weight"
@@ -28,7 +28,8 @@ def extended(
     if not len(rows := np.flatnonzero(~(gaps := gaps_in(given)) & (weights > 0))):
         raise ValueError(f"{table.source} has no row with a {old.target_name!r}")
     labels = None if table.labels is None else table.labels[rows]
-    read_matching(table := table.take(rows), old.kept)
+    table = table.take(rows)
+    read = dict(zip(model.names, read_matching(table, model.columns), strict=True))
     if old.classes is None:
         classes, targets = None, np.append(old.targets, given[rows])
     else:
@@ -36,7 +37,7 @@ def extended(
     before = np.ones(len(old.targets)) if old.sample_weights is None else old.sample_weights
     training = dataclasses.replace(
         old,
-        columns=[_longer(column, table) for column in old.columns],
+        columns=[_longer(column, table, read.get(column.name)) for column in old.columns],
         labels=joined_labels(old.labels, labels, len(old.targets), len(rows)),
         targets=targets,
         classes=classes,
@@ -57,11 +58,12 @@ def extended(
     )
 
 
-def _longer(column: Column, table: Table) -> Column:
-    """The kept columns are known to be in order; one that is left out may be absent or changed."""
+def _longer(column: Column, table: Table, values: np.ndarray | None) -> Column:
+    """A column that is left out has no `values` yet, and may be absent or changed."""
     levels = column.levels
     try:
-        values = read_like(table, place := table.find(column.name), column)
+        place = table.find(column.name)
+        values = read_like(table, place, column) if values is None else values
     except ValueError:
         values = np.full(len(table), GAP if column.kind == "category" else np.nan)
     if column.kind == "category" and (values == UNSEEN).any():

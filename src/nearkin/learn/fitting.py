@@ -12,7 +12,7 @@ from nearkin.learn import weights as kernels
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns import targets
 from nearkin.learn.columns.coding import SCALINGS, Distance
-from nearkin.learn.columns.table import Table, as_table, listed
+from nearkin.learn.columns.table import Table, listed
 from nearkin.learn.labels import checked_weights, class_weights, encode
 from nearkin.learn.summary import counted
 from nearkin.learn.training import Training, read_columns
@@ -80,12 +80,12 @@ class Settings:
         return {name: value for name, value in vars(self).items() if name not in others}
 
 
-def fit_table(X: Any, y: Any, sample_weight: Any, settings: Settings) -> TableModel:
+def fit_table(table: Table, y: Any, sample_weight: Any, settings: Settings) -> TableModel:
     """`y` is the targets, or the name of the column that holds them."""
-    table = as_table(X).with_markers(settings.missing)
+    table = table.with_markers(settings.missing)
     shown = len(table) * len(table.names) >= _LARGE or bool(settings.progress)
     shown &= settings.progress is not False
-    search = {"n_jobs": settings.n_jobs, "device": settings.device or tensors.device_of(X)}
+    search = {"n_jobs": settings.n_jobs, "device": settings.device}
     with progress("Reading the columns", 5, shown=shown, forced=bool(settings.progress)) as report:
         training = _training(table, y, tensors.to_host(sample_weight), settings)
         return _tuned(training, settings, report, search)
@@ -111,11 +111,7 @@ def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> T
         raise ValueError(
             f"{name!r} has only one class, {classes.tolist()[0]!r}; a classifier needs two"
         )
-    if classes is not None and {type(label) for label in classes.tolist()} in (
-        {int},
-        {bool},
-        {float},
-    ):
+    if classes is not None and set(map(type, classes.tolist())) in ({int}, {bool}, {float}):
         classes = np.array(classes.tolist())  # a gap among them had made objects of them
     drop, keep, categorical = (
         {whole.names[other] for other in map(whole.locate, listed(keys)) if other != place}

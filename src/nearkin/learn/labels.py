@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search.tensors import to_host
+
 
 def as_labels(y: Any) -> Any:
     """NumPy would turn a list of numbers and words into words."""
@@ -52,6 +54,19 @@ def check_alike(classes: np.ndarray, labels: np.ndarray) -> None:
             )
 
 
+def check_comparable(classes: np.ndarray, labels: np.ndarray) -> None:
+    """Words tested against numbers would score 0, whatever the model."""
+    check_alike(classes, labels)
+    ours, theirs = (
+        {isinstance(label, str) for label in set(a.tolist())} for a in (classes, labels)
+    )
+    if not ours & theirs:
+        raise ValueError(
+            f"y has labels such as {labels.tolist()[0]!r}, but the classes are such as "
+            f"{classes.tolist()[0]!r}; convert y"
+        )
+
+
 def joined_classes(
     classes: np.ndarray, codes: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -61,10 +76,10 @@ def joined_classes(
     kinds = {classes.dtype.kind, met.dtype.kind}
     alike = len(kinds) == 1 or kinds <= set("iuf")  # NumPy would turn numbers into words
     both, places = encode(np.concatenate([classes, met], dtype=None if alike else object))
-    old = codes if len(both) == len(classes) else places[codes]
-    return classes if len(both) == len(classes) else both, np.append(
-        old, places[len(classes) :][new_codes]
-    )
+    new = places[len(classes) :][new_codes]
+    if len(both) == len(classes):
+        return classes, np.append(codes, new)
+    return both, np.append(places[codes], new)
 
 
 def is_missing(label: Any) -> bool:
@@ -77,9 +92,8 @@ def class_weights(
 ) -> np.ndarray:
     """A weight for each class. "balanced" gives every class the same total."""
     if isinstance(choice, Mapping):
-        if len(unknown := set(choice) - set(classes.tolist())) and not set(classes.tolist()) <= set(
-            choice
-        ):
+        known = set(classes.tolist())
+        if (unknown := set(choice) - known) and not known <= set(choice):
             raise ValueError(
                 f"class_weight names {unknown.pop()!r}, which is not one of the classes "
                 f"{classes.tolist()[:20]}"
@@ -92,6 +106,13 @@ def class_weights(
         out=np.zeros(len(classes)),
         where=totals > 0,
     )
+
+
+def checked_names(row_names: Any, count: int) -> np.ndarray:
+    names = np.array(as_labels(to_host(row_names)), object if isinstance(row_names, list) else None)
+    if names.shape != (count,):
+        raise ValueError(f"row_names has shape {names.shape}, but there are {count} rows")
+    return names
 
 
 def row_labels(X: Any) -> np.ndarray | None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RUNNERS_UP = 3
 _SAMPLE = 256
+_FAR = 1.25  # times the distance within which nearly every training row has a neighbour
 
 
 class Study(abc.ABC):
@@ -78,6 +79,14 @@ class Study(abc.ABC):
 
     def label_of(self, row: int) -> Any:
         return plain(row if self.labels is None else self.labels[row])
+
+    def titles(self, rows: np.ndarray) -> list[str]:
+        """What a reader would know these training rows by."""
+        return [f"{self.label_name} {self.label_of(row)}" for row in rows]
+
+    def are_far(self, nearest: np.ndarray) -> np.ndarray:
+        """Whether queries with their nearest rows so far off are unlike all the training rows."""
+        return nearest > (np.inf if self.usual_distance is None else _FAR * self.usual_distance)
 
     def target_of(self, value: Any) -> Any:
         return plain(value if self.classes is None else self.classes[value])

@@ -29,6 +29,12 @@ def summary_of(model: TableModel, study: Study, *, brief: bool = False) -> list[
     ]
     if brief:
         return lines + _leaks_of(model)
+    if training.classes is not None:
+        sizes = np.bincount(training.targets, minlength=len(training.classes))
+        pairs = sorted(
+            zip(training.classes.tolist(), sizes, strict=True), key=lambda pair: -pair[1]
+        )
+        lines.append(f"Rows by class: {_some([f'{label!r} {size:,}' for label, size in pairs])}.")
     weights = model.tuned.layout.weights
     if np.ptp(weights):
         ranked = sorted(zip(model.names, weights, strict=True), key=lambda pair: -pair[1])

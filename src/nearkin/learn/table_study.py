@@ -66,6 +66,15 @@ class TableStudy(Study):
             (name, "left out", None, why) for name, why in model.training.left_out.items()
         ]
 
+    def titles(self, rows: np.ndarray) -> list[str]:
+        titles, columns = super().titles(rows), self._model.training.columns
+        for column in (column for column in columns if column.name == self.identifier):
+            pairs = zip(column.shown(rows), titles, strict=True)
+            titles = [
+                title if cell is None else str(cell).removesuffix(".0") for cell, title in pairs
+            ]
+        return titles
+
     def explain(self, row: Any) -> Explanation:
         model, pool, table = self._model, self._model.pool, as_table(as_row(row))
         if len(table) != 1:

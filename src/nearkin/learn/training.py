@@ -36,7 +36,8 @@ class Training:
         return [column for column in self.columns if column.name not in self.left_out]
 
     def as_table(self) -> Table:
-        return Table([column.name for column in self.columns], list(self.columns))
+        names = [column.name for column in self.columns]
+        return Table(names, list(self.columns), labels=self.labels)
 
     def aligned(self, table: Table) -> Table:
         """The table, under this one's names if either has none. It may hold the target too."""
@@ -95,13 +96,16 @@ def read_columns(
 
     `rows` is how many the table had before any were dropped.
     """
-    columns = [
-        read_column(
-            table, place, categorical=name in categorical or (is_unnamed(name) and name not in keep)
-        ).tidied()
-        for place, name in enumerate(table.names)
-        if name not in drop
-    ]
+    columns, faults = [], []
+    for place, name in enumerate(table.names):
+        worded = name in categorical or (is_unnamed(name) and name not in keep)
+        try:
+            if name not in drop:
+                columns.append(read_column(table, place, categorical=worded).tidied())
+        except ValueError as fault:  # so that one round of mending is enough
+            faults.append(str(fault))
+    if faults:
+        raise ValueError(". Also ".join(faults[:5]))
     reasons = reasons_to_leave_out(columns, rows) | dict.fromkeys(drop, "dropped on request")
     left_out = {
         name: reasons[name]

@@ -2,27 +2,30 @@
 
 from typing import TYPE_CHECKING
 
-from nearkin.show.text import in_columns, number
+from nearkin.show.text import in_columns, number, shown
 
 if TYPE_CHECKING:
     from nearkin.learn.evaluation import Evaluation
 
+_MOST_CLASSES = 10
+
 
 def score_rows(evaluation: "Evaluation") -> list[list[str]]:
     def spelt(name: str, value: float) -> str:
-        return (
-            f"{value:.1%}"
-            if "accuracy" in name
-            else f"{value:.3f}"
-            if name == "R²"
-            else number(value)
-        )
+        if "accuracy" in name:
+            return f"{value:.1%}"
+        return f"{value:.3f}" if name == "R²" else number(value)
 
     rows = [
         [name, spelt(name, value), spelt(name, evaluation.baselines[name])]
         for name, value in evaluation.scores.items()
     ]
     rows[0][1] += f" ± {spelt(rows[0][0], evaluation.standard_error)}"
+    if len(found := evaluation.found) <= _MOST_CLASSES:
+        rows += [
+            [f"of {size:,} {shown(label, 30)}", f"{right:,} found", ""]
+            for label, (right, size) in found.items()
+        ]
     return [["", "model", evaluation.baseline_name], *rows]
 
 

@@ -13,6 +13,7 @@ _MOST_VOTERS = 25
 _MOST_TERMS = 8
 _MOST_COLUMNS = 30
 _LEAST_COLUMNS = 3
+_SENTENCE = 60  # characters
 _FIXED = 6  # columns before the values
 
 
@@ -43,18 +44,38 @@ class Worked(NamedTuple):
         return self._replace(header=header, query=query, rows=rows, numeric=numeric)
 
 
+def _is_embedding(why: "Explanation") -> bool:
+    """Whether the rows have names, and their many columns are mere coordinates."""
+    study = why.study
+    named = bool(study.identifier) or (study.labels is not None and study.labels.dtype == object)
+    many = len(study.names) > _MOST_COLUMNS
+    return named and many and all(name.removeprefix("x").isdigit() for name in study.names)
+
+
 def _columns(why: "Explanation") -> list[str]:
     """What tells rows apart comes first, and then what counts most in their distances."""
     names, study = list(why.query), why.study
     if len(names) <= 8:
         return names
+    if _is_embedding(why):
+        return [study.identifier] if study.identifier else []
     if study.importances is not None:
         sizes = dict(zip(study.names, study.importances.tolist(), strict=True))
+        sizes |= {name: 1 + share for name, share in _cited(why).items()}
         sizes[study.identifier or ""] = math.inf
         names = [name for name in names if any(row.values[name] is not None for row in why.rows)]
     else:
         sizes = {name: sum(row.shares.get(name, 0) for row in why.rows) for name in names}
     return sorted(names, key=lambda name: -sizes.get(name, -1))[:_MOST_COLUMNS]
+
+
+def _cited(why: "Explanation") -> dict[str, float]:
+    """The columns that make up most of some neighbour's distance, and how much in all."""
+    cited: dict[str, float] = {}
+    for row in why.neighbors[:_MOST_VOTERS]:
+        for name, share in list(row.shares.items())[:2]:
+            cited[name] = cited.get(name, 0) + share
+    return cited
 
 
 def _made_of(row: "Neighbor", most: int) -> str:
@@ -66,7 +87,8 @@ def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worke
     """`most` is the width of one cell."""
     if order not in ("distance", "row"):
         raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-    study, names, notes = why.study, _columns(why), []
+    study, names, notes, bare = why.study, _columns(why), [], _is_embedding(why)
+    most = max(most, _SENTENCE) if bare else most
     listed = why.neighbors[:_MOST_VOTERS] + why.runners_up
     if order == "row":
         listed.sort(key=lambda row: row.row)
@@ -86,7 +108,7 @@ def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worke
             shown(row.target, most),
             number(row.weight, 3) if row.votes else "",
             *(shown(row.values[name], most) for name in names),
-            _made_of(row, most),
+            "" if bare else _made_of(row, most),
         ]
         for row in listed
     ]
@@ -142,10 +164,8 @@ def tally_of(why: "Explanation") -> str:
 
 
 def as_text(why: "Explanation", order: str, width: int | None) -> str:
-    table, width = (
-        worked(why, order, 22),
-        width or max(100, shutil.get_terminal_size((120, 0)).columns),
-    )
+    table = worked(why, order, 22)
+    width = width or max(100, shutil.get_terminal_size((120, 0)).columns)
     widths = [size + 2 for size in widths_of([table.header, table.query, *table.rows])]
     values = len(widths) - _FIXED - 1
     while values > _LEAST_COLUMNS and sum(widths[: _FIXED + values]) + widths[-1] > width:
@@ -153,5 +173,6 @@ def as_text(why: "Explanation", order: str, width: int | None) -> str:
     table = table.keeping(values)
     header, query, *rows = in_columns([table.header, table.query, *table.rows], table.numeric)
     rule, hidden = "-" * max(map(len, [header, *rows])), len(why.query) - values
-    notes = table.notes + [f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}."] * (hidden > 0)
+    unseen = f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}, which the JSON form has."
+    notes = table.notes + [unseen] * (hidden > 0 and not _is_embedding(why))
     return "\n".join([why.study.method, "", header, query, rule, *rows, "", table.tally, *notes])

@@ -114,10 +114,13 @@ def read_column(table: Table, place: int, *, categorical: bool = False) -> Colum
 def _meant(table: Table, name: str, levels: list[str], counts: np.ndarray) -> np.ndarray:
     """The level that each stands for. A rare spelling of a common level is a slip."""
     meant, commonest = np.arange(len(levels)), dict[str, int]()
+    loose = [loose_name(level).rstrip(".") for level in levels]
+    answers = {"yes", "no"} <= set(loose)  # beside which Y and N can mean nothing else
     for code in sorted(range(len(levels)), key=lambda code: (-counts[code], levels[code])):
-        usual = commonest.setdefault(loose_name(levels[code]).rstrip("."), code)
+        answer = _TRUTHS.get(loose[code]) if answers else None
+        usual = commonest.setdefault(f"\0{answer}" if answer else loose[code], code)
         same = len({unicodedata.normalize("NFC", levels[each]) for each in (code, usual)}) == 1
-        if usual != code and (same or _SLIP * counts[code] <= counts[usual]):
+        if usual != code and (same or answer or _SLIP * counts[code] <= counts[usual]):
             meant[code] = usual
             table.remark(f"Read {levels[code]!r} as {levels[usual]!r} in column {name!r}.")
     return meant
@@ -169,8 +172,8 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
         values = _parsed(texts, known.kind, table, known.unit).values
         if table.file and known.kind == "number" and np.isnan(values).all() and _are_serials(known):
             values = spelling.dates_in(texts, table.spelling) + _SERIAL_1970
-    if len(strays := np.flatnonzero((~gaps & ~np.isfinite(values))[codes])):
-        _refuse(table, place, int(strays[0]), texts[codes[strays[0]]].as_py(), known.kind)
+    if (strays := (~gaps & ~np.isfinite(values))[codes]).any():
+        _refuse(table, place, int(strays.argmax()), _texts_at(texts, codes[strays]), known.kind)
     percents = spelling.flags(pc.match_substring(texts, "%"))
     return _as_fitted(
         _without_markers(np.where(gaps, np.nan, values), table), percents, table, known
@@ -224,7 +227,7 @@ def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
         return None
     if np.isinf(values := _without_markers(values, table)).any():
         row = int(np.isinf(values).argmax())
-        _refuse(table, place, row, str(values[row]), kind)
+        _refuse(table, place, row, [str(values[row])], kind)
     whole = (
         cells.dtype.kind in "iu" if isinstance(cells, np.ndarray) else types.is_integer(cells.type)
     )
@@ -292,8 +295,8 @@ def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | 
             or (censored.any() and read.sum() >= max(8, words.sum()))
             or (words.sum() <= 5 and read.sum() >= 12 * words.sum() > 0)
         ):
-            row = int(words[codes].argmax())
-            _refuse(table, place, row, texts[codes[row]].as_py(), kind, may_be_category=True)
+            row, strays = int(words[codes].argmax()), _texts_at(texts, codes[words[codes]])
+            _refuse(table, place, row, strays, kind, may_be_category=True)
     return None
 
 
@@ -310,15 +313,26 @@ def _naming_doubts(table: Table, place: int, texts: Any, codes: np.ndarray) -> I
         ) from None
 
 
+def _texts_at(texts: Any, codes: np.ndarray) -> list[str]:
+    """The first few different ones."""
+    return [texts[code].as_py()[:40] for code in dict.fromkeys(codes[:1000].tolist())][:5]
+
+
 def _refuse(
-    table: Table, place: int, row: int, text: str, kind: str, *, may_be_category: bool = False
+    table: Table,
+    place: int,
+    row: int,
+    texts: list[str],
+    kind: str,
+    *,
+    may_be_category: bool = False,
 ) -> NoReturn:
-    name = table.names[place]
-    remedy = f"correct it, or pass {table.option('missing', text[:40])} if it means no value"
+    name, others = table.names[place], f", and later {texts[1:]}" * (len(texts) > 1)
+    remedy = f"correct it, or pass {table.option('missing', *texts)} if it means no value"
     if may_be_category:
         remedy += f", or {table.option('categorical', name)} if these are labels"
     raise ValueError(
-        f"{table.place(row)}: column {name!r} holds {kind}s, but has {text[:40]!r}; {remedy}"
+        f"{table.place(row)}: column {name!r} holds {kind}s, but has {texts[0]!r}{others}; {remedy}"
     )
 
 

@@ -10,6 +10,7 @@ _ID = re.compile(
     r"(?i:^(#|index|idx|row.?(num.*|no|id)?|key|nr\.?|no\.?)$)"
     r"|(?i:(^|[\W_])(id|uuid|no\.?|nr\.?|number|#)$|^id[\W_])|[a-z]I[dD]$"
 )
+_NAME = re.compile(r"(?i)((full|first|last|sur|given|family|customer|client|patient).?)?name")
 _SAMPLE = 1000
 IDENTIFYING = ("IDs", "names or free text")
 
@@ -67,7 +68,10 @@ def _text_reason(column: Column, counts: np.ndarray) -> str | None:
         and ((counts == 1).mean() >= 0.25 or levels > max(50, filled / 5))
     ):
         return "free text"
-    return "IDs" if _ID.search(column.name) and levels > max(20, filled / 4) else None
+    if levels <= max(20, filled / 4):
+        return None
+    named = "names or free text" if _NAME.fullmatch(column.name) else None
+    return "IDs" if _ID.search(column.name) else named
 
 
 def likely_markers(columns: list[Column]) -> dict[float, list[str]]:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.learn.columns.spelling import Spelling
-from nearkin.learn.labels import is_missing, row_labels
+from nearkin.learn.labels import checked_names, is_missing, row_labels
 from nearkin.search.tensors import to_host
 from nearkin.search.validation import is_sparse
 
@@ -31,6 +31,7 @@ class Table:
     file: str | None = None
     spelling: Spelling = dataclasses.field(default_factory=Spelling)
     notes: list[str] = dataclasses.field(default_factory=list)  # on how a file was read
+    heading: list[str] | None = None  # a file's header, as it was typed
 
     def __len__(self) -> int:
         return len(self.cells[0]) if self.cells else 0
@@ -47,11 +48,11 @@ class Table:
         if self.file and note not in self.notes:
             self.notes.append(note)
 
-    def option(self, name: str, value: str) -> str:
+    def option(self, name: str, *values: str) -> str:
         """How whoever gave this table would set an option."""
         if not self.file:
-            return f"{name}=[{value!r}]"
-        return f"--{name} {value if value.isalnum() else repr(value)}"
+            return f"{name}={list(values)}"
+        return " ".join(f"--{name} {value if value.isalnum() else repr(value)}" for value in values)
 
     def matches(self, name: str) -> list[int]:
         """The columns of that name, or else those that differ only in case or spacing."""
@@ -127,7 +128,7 @@ def listed(values: Any) -> list[Any]:
     return [] if values is None else [values] if np.isscalar(values) else list(values)
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any, row_names: Any = None) -> Table:
     """From a data frame, an array, a tensor, a mapping of columns, or a list of rows or dicts."""
     if isinstance(X, Table):
         return X
@@ -138,7 +139,9 @@ def as_table(X: Any) -> Table:
         )
     if not len(table):
         raise ValueError("X has no rows")
-    return table
+    if row_names is None:
+        return table
+    return dataclasses.replace(table, labels=checked_names(row_names, len(table)))
 
 
 def _converted(X: Any) -> Table:
@@ -194,12 +197,21 @@ def cells_of(values: Any) -> Any:
         return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
     if values.dtype != object:
         return pa.array(values, from_pandas=True)
+    if len(values) and len(getattr(values[0], "shape", ())) == 1 and _is_floats(values[0]):
+        raise ValueError(
+            f"a column holds vectors of {len(values[0])} values; stack them into a table, with "
+            "np.stack or torch.stack"
+        )
     if len(values) < 64 and all(type(cell) in (float, int) for cell in values):
         return values.astype(np.float64)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # cells of several types, read as their text
         return pa.array([None if is_missing(cell) else _text(cell) for cell in values], pa.string())
+
+
+def _is_floats(vector: Any) -> bool:
+    return len(vector) > 1 and "float" in str(vector.dtype)
 
 
 def _text(cell: Any) -> str:

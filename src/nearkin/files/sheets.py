@@ -1,0 +1,78 @@
+"""Write a workbook whose numbers and dates can be worked with, and whose text stays text."""
+
+import datetime
+import functools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import xlsxwriter
+
+from nearkin.files.grids import texts_of
+
+_ROWS, _COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,30}))?", re.ASCII)
+_DATE = re.compile(r"(19[1-9]\d|2\d{3})-\d\d-\d\d( \d\d:\d\d:\d\d(\.0+)?)?", re.ASCII)
+_TRUTHS = {"true": True, "false": False, "TRUE": True, "FALSE": False}
+
+Cell = tuple[Any, str]  # a value, and the format that shows it as it was typed
+
+
+def _cell_of(text: str) -> Cell:
+    if number := _NUMBER.fullmatch(text):
+        value, decimals = float(text), len(number[1] or "")
+        if f"{value or 0:.{decimals}f}" == text:
+            return value, f"0.{'0' * decimals}" if text[-1] == "0" and decimals else ""
+    elif date := _DATE.fullmatch(text):
+        try:
+            return datetime.datetime.fromisoformat(text), "yyyy-mm-dd" + " hh:mm:ss" * bool(date[2])
+        except ValueError:
+            pass
+    return _TRUTHS.get(text, text or None), ""
+
+
+def _cells(column: Any) -> list[Cell]:
+    """A column of codes, such as 007 or a long ID, stays text throughout."""
+    if pa.types.is_floating(column.type):
+        return [(v if v is not None and math.isfinite(v) else None, "") for v in column.to_pylist()]
+    texts = texts_of(column).to_pylist()
+    cells = {text: _cell_of(text) for text in set(texts)}
+    if any(isinstance(value, str) and value.isdigit() for value, _ in cells.values()):
+        return [(text or None, "") for text in texts]
+    return [cells[text] for text in texts]
+
+
+def write_workbook(parts: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+        sheet, line = book.add_worksheet(), 1
+        style = functools.cache(
+            lambda form: book.add_format({"num_format": form}) if form else None
+        )
+        for number, part in enumerate(parts):
+            if line + len(part) > _ROWS or part.num_columns > _COLUMNS:
+                raise ValueError(
+                    f"a sheet holds {_ROWS:,} rows and {_COLUMNS:,} columns; write .csv or "
+                    ".parquet instead"
+                )
+            if not number:
+                _head(book, sheet, part)
+            for row in zip(*map(_cells, part.columns), strict=True):
+                for place, (value, form) in enumerate(row):
+                    if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
+                        raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")
+                    if isinstance(value, str):
+                        sheet.write_string(line, place, value)
+                    elif value is not None:
+                        sheet.write(line, place, value, style(form))
+                line += 1
+
+
+def _head(book: Any, sheet: Any, first: pa.RecordBatch) -> None:
+    bold = book.add_format({"bold": True})
+    sheet.freeze_panes(1, 0)
+    for place, (name, column) in enumerate(zip(first.schema.names, first.columns, strict=True)):
+        widest = max(map(len, [name, *texts_of(column[:200]).to_pylist()]))
+        sheet.set_column(place, place, min(widest, 60) + 2)
+        sheet.write_string(0, place, name, bold)
