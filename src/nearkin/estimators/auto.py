@@ -24,7 +24,9 @@ from nearkin.learn.summary import summary_of
 from nearkin.learn.table_study import TableStudy
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search import tensors
+from nearkin.search.threads import thread_count
 
+_THREADED = (5000, 10**7)  # cells
 _PARAMETERS = """n_neighbors : int, optional
     weights : {"uniform", "distance", "triangular", "epanechnikov", "gaussian"}, optional
     metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine"}, optional
@@ -137,7 +139,7 @@ class _Automatic(Inspectable, Savable):
         if not table.file and (void := model.void_among(values)):
             message = f"X leaves {void} empty, unlike the training rows; fit with drop={void}"
             warnings.warn(message, stacklevel=5)
-        return model, model.tuned.layout.points(values)
+        return model, model.placed(values)
 
     def _answered(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         model, points = self._points(X)
@@ -185,6 +187,11 @@ class _Automatic(Inspectable, Savable):
             target_name=training.target_name,
         )
         return model._adopt(fitted.with_training(shown))
+
+    def _threads_for_folds(self) -> int:
+        """Tuning keeps little more than one core busy, and each fold holds a copy of the table."""
+        cells = self.n_samples_fit_ * self.n_features_in_
+        return thread_count(self.n_jobs) if _THREADED[0] <= cells <= _THREADED[1] else 1
 
     def _rows(self, rows: np.ndarray, known: np.ndarray) -> Table:
         return self._model.training.as_table().take(rows)

@@ -15,6 +15,7 @@ from nearkin.learn.labels import as_labels, check_comparable
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search.tensors import to_host
+from nearkin.search.threads import for_each
 from nearkin.storage.atomic import replacing
 
 _FOLDS = 5
@@ -78,7 +79,7 @@ class Inspectable(abc.ABC):
         one another are held out together. `cv` and `groups` are as for `choose_k`.
         """
         if X is None:
-            return self._cross_validated(cv, groups)[0]
+            return self._cross_validated(*self._folds(cv, to_host(groups)))
         if cv is not None or groups is not None:
             raise ValueError("give either rows to test on, or folds and groups, but not both")
         study, (X, y) = self._study(), self._test_targets(X, y)
@@ -106,11 +107,8 @@ class Inspectable(abc.ABC):
         if study.used is not None and not study.used.all():  # both speak of the rows as given
             if groups is not None and len(groups) == len(study.used):
                 groups = np.asarray(groups)[study.used]
-            if (
-                not hasattr(cv, "n_splits")
-                and not isinstance(cv, int | str | None)
-                and groups is None
-            ):
+            listed = not (hasattr(cv, "n_splits") or isinstance(cv, int | str | None))
+            if listed and groups is None:
                 places = np.where(study.used, study.used.cumsum() - 1, -1)
                 given = folds_of(cv, np.zeros(len(places)), None)[0]
                 cv = [[places[part][places[part] >= 0] for part in fold] for fold in given]
@@ -128,30 +126,39 @@ class Inspectable(abc.ABC):
             return [(folds[0][0], test)], f"{len(test):,} held-out rows"
         return folds, method
 
-    def _cross_validated(self, cv: Any, groups: Any) -> tuple[Evaluation, Folds]:
-        study, (folds, method) = self._study(), self._folds(cv, to_host(groups))
-        parts: list[Any] = []
-        for train, test in folds:
+    def _cross_validated(self, folds: Folds, method: str, kept: Any = None) -> Evaluation:
+        """Each fold's model is put in `kept`, if that is given."""
+        study, parts = self._study(), dict[int, Any]()
+
+        def hold_out(fold: int) -> None:
+            train, test = folds[fold]
             try:
-                predicted, confidence = self._refitted(train)._answered(self._rows(test, train))
+                model = self._refitted(train)
+                predicted, confidence = model._answered(self._rows(test, train))
             except ValueError as error:
                 raise ValueError(f"with {len(test)} of the rows held out, {error}") from None
             guessed = np.full(len(test), _guess(study, train))
-            parts.append((test, _coded(predicted, study.classes), guessed, confidence))
-        rows, predicted, guessed = (np.concatenate([part[i] for part in parts]) for i in range(3))
-        shares = None if study.classes is None else np.concatenate([part[3] for part in parts])
-        weights = np.ones(len(rows)) if study.sample_weights is None else study.sample_weights[rows]
+            parts[fold] = test, _coded(predicted, study.classes), guessed, confidence
+            if kept is not None:
+                kept[fold] = model
+
+        for_each(range(len(folds)), self._threads_for_folds(), hold_out)
+        tests, answers, guesses, shares = zip(*map(parts.get, range(len(folds))), strict=True)
+        rows = np.concatenate(tests)
         return Evaluation(
             method,
             rows,
             study.targets[rows],
-            predicted,
-            guessed,
-            shares,
+            np.concatenate(answers),
+            np.concatenate(guesses),
+            None if study.classes is None else np.concatenate(shares),
             study.classes,
-            weights,
+            np.ones(len(rows)) if study.sample_weights is None else study.sample_weights[rows],
             study.target_name,
-        ), folds
+        )
+
+    def _threads_for_folds(self) -> int:
+        return 1
 
     def plot_regions(self, ks: Sequence[int] = (1, 5, 25), ax: Any = None) -> Any:
         """For a model of two numeric columns, draw its answers everywhere, for each k side by side.
@@ -177,20 +184,21 @@ class Inspectable(abc.ABC):
         explained = [study.explain(row) for row in rows]
         evaluation: Evaluation | str
         try:
-            evaluation, folds = self._cross_validated(cv, groups)
+            folds, method = self._folds(cv, to_host(groups))
+            models = dict[int, Any]()
+            evaluation = self._cross_validated(
+                folds, method, models if len(folds) <= _FOLDS else None
+            )
         except ValueError as error:
             if cv is not None or groups is not None:
                 raise
             evaluation = str(error)
         else:
             fold_of = np.arange(len(folds)).repeat([len(test) for _, test in folds])
-            worst = evaluation.worst(_MISTAKES)
-            models = {fold: self._refitted(folds[fold][0]) for fold in set(fold_of[worst])}
-            for place in worst:
-                row, fold = evaluation.rows[place : place + 1], fold_of[place]
-                mistakes.append(
-                    (int(row[0]), models[fold].explain(self._rows(row, folds[fold][0])))
-                )
+            for place in evaluation.worst(_MISTAKES):
+                row, train = evaluation.rows[place : place + 1], folds[fold_of[place]][0]
+                model = models.get(fold_of[place]) or self._refitted(train)
+                mistakes.append((int(row[0]), model.explain(self._rows(row, train))))
         page = report_html(Report(study, evaluation, self._curve(), mistakes, explained, count))
         with replacing(path) as stream:
             stream.write(page.encode(errors="replace"))

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -18,6 +17,7 @@ _BLOCK = 2**23  # characters, which is also the longest line
 _SAMPLE_LINES = 60
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _LONE_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+|(,\d{3})+(\.\d+)?)?|NA|\?")
+_SEPARATORS = ",;\t|"
 _NONE = "\x1f"  # a separator that does not occur
 _END = "\0"
 
@@ -41,12 +41,20 @@ def _separator(head: list[str]) -> str:
         return _NONE  # one column, in which any comma is part of a number
     lines = _body(head)
     sample = "".join(lines[: max(3, 2**15 // (len(lines[0]) + 1))])
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+    marks = [mark for mark in _SEPARATORS if mark in sample]
+    if (
+        len(marks) == 1
+        and len({line.count(marks[0]) for line in [first, *lines]}) == 1
+        and '"' not in sample
+    ):
+        return marks[0]
+    import clevercsv  # which takes longer to load than a small table takes to fit
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     if dialect and dialect.delimiter:
         return str(dialect.delimiter)
-    return (
-        " " if np.mean([len(_WORD.findall(line)) > 1 for line in [first, *lines]]) > 0.9 else _NONE
-    )
+    spaced = np.mean([len(_WORD.findall(line)) > 1 for line in [first, *lines]]) > 0.9
+    return " " if spaced else _NONE
 
 
 def _spaced(head: list[str], rest: Iterator[str], name: str) -> Iterator[Grid] | None:

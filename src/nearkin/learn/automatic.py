@@ -81,7 +81,10 @@ class TableModel:
         return read_matching(self.training.aligned(table), self.columns)
 
     def points(self, table: Table) -> np.ndarray:
-        return self.tuned.layout.points(self.read(table))
+        return self.placed(self.read(table))
+
+    def placed(self, values: list[np.ndarray]) -> np.ndarray:
+        return self.tuned.layout.points(values, self.search["n_jobs"])
 
     def void_among(self, values: list[np.ndarray]) -> list[str]:
         """The columns that count, and that these new rows all leave empty by more than chance."""

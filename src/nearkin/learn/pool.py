@@ -44,7 +44,7 @@ class Pool:
         **search: Any,
     ) -> None:
         """`targets` are whole numbers for classes, and floats for amounts."""
-        points = layout.points(columns)
+        points = layout.points(columns, search["n_jobs"])
         firsts, self.point_of = equal_rows(points)
         self.points = points if len(firsts) == len(points) else points[firsts]
         self.index = Index(self.points, **layout.distance.options, copy=False, **search)

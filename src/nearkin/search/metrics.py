@@ -9,6 +9,12 @@ from nearkin.search.kernels.formulas import Formula, Storage
 from nearkin.search.kernels.frames import Norm
 
 NOTHING = np.empty(0)
+_TIGHT = {
+    1: ("manhattan", Formula.MANHATTAN),
+    2: ("euclidean", Formula.EUCLIDEAN),
+    math.inf: ("chebyshev", Formula.CHEBYSHEV),
+}
+# Any other p is filtered by the norm whose 1 / p is nearest.
 _EXPONENTS = {Norm.SUM: 1.0, Norm.SQUARES: 0.5, Norm.MAXIMUM: 0.0}
 
 
@@ -62,10 +68,9 @@ class Minkowski(Metric):
     """Any p, with or without a weight for each column's term."""
 
     def __init__(self, p: float, columns: int, weights: np.ndarray | None = None) -> None:
-        formulas = {1: Formula.MANHATTAN, 2: Formula.EUCLIDEAN, math.inf: Formula.CHEBYSHEV}
-        self.p, self.formula = p, formulas.get(p, Formula.MINKOWSKI)
-        self.name, self.tight = self.formula.name.lower(), p in formulas
-        self.norm = min(Norm, key=lambda norm: abs(_EXPONENTS[norm] - 1 / p))
+        self.p, self.tight = p, p in _TIGHT
+        self.name, self.formula = _TIGHT.get(p, ("minkowski", Formula.MINKOWSKI))
+        self.norm = Norm.SUM if p <= 4 / 3 else Norm.SQUARES if p <= 4 else Norm.MAXIMUM
         self.stretch = columns ** max(0.0, _EXPONENTS[self.norm] - 1 / p)
         self.term_cost = 0.15 if self.tight else 0.5
         if weights is not None:

@@ -15,6 +15,7 @@ from nearkin.search.searcher import Searcher
 from nearkin.search.threads import share
 from nearkin.search.validation import check_fits
 
+USUAL_K = 30  # for planning
 _LIST = 128  # rows of one query that are spilled at a time
 _FIRST_ROOM = 2**16
 
@@ -91,7 +92,7 @@ def _collect(
             if room - stop < 2 * (stop - start):
                 room, worker = min(2 * room, max(2**22, 4 * (stop - start))), None
 
-    share(tasks, threads, work)
+    share(tasks, searcher.threads_for(len(counts), USUAL_K, threads), work)
 
 
 def nearest_first(found: RadiusNeighbors) -> RadiusNeighbors:

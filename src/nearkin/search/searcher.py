@@ -65,12 +65,8 @@ class Searcher:
         """`stored` says that the queries are the stored rows, which must not find themselves."""
         count = queries.shape[0]
         few = 0 < count <= _FEW and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
-        if (
-            few
-            and not stored
-            and type(queries) is np.ndarray
-            and (answer := self._search_few(queries, k))
-        ):
+        plain = not stored and type(queries) is np.ndarray
+        if few and plain and (answer := self._search_few(queries, k)):
             return answer
         distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
         for wave, batch in self.waves(queries, distances, indices, threads, stored=stored):
@@ -183,15 +179,16 @@ class Searcher:
                 batch.order[:] = partition.group(points_of(batch.points), batch.order, threads)[0]
             yield wave, batch
 
+    def threads_for(self, count: int, k: int, threads: int) -> int:
+        """As many as there is work enough to wake."""
+        return max(1, min(threads, int(count * (self.cost + 50 * k) / _LEAST_TASK + 0.5)))
+
     def tasks(self, count: int, k: int, threads: int) -> list[slice]:
         """Runs of a batch's order: even shares, long enough to repay a thread and no more."""
         cost = self.cost + 50 * k
         if not self.engine.slots:
-            return slices(
-                count,
-                1
-                + int(min(max(_LEAST_TASK / cost, count / (8 * threads)), _MOST_TASK / cost / 64)),
-            )
+            size = max(_LEAST_TASK / cost, count / (8 * threads))
+            return slices(count, 1 + int(min(size, _MOST_TASK / cost / 64)))
         most = int(max(QUERIES, min(self.engine.slots, _LIST_BYTES // (48 * k), _MOST_TASK / cost)))
         rounds = -(-count // (most * threads))
         even = -(-count // (rounds * threads * QUERIES)) * QUERIES
@@ -239,7 +236,7 @@ class Searcher:
             worker = self.worker(batch, tasks[0].stop, k)
             unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in mine))
 
-        share(tasks, threads, work)
+        share(tasks, self.threads_for(count, k, threads), work)
         return sum(unsound)
 
     def _run_by_rows(self, batch: Batch, parts: int) -> int:

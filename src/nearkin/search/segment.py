@@ -11,7 +11,7 @@ from nearkin.search.catalogue import device_metric, space_for
 from nearkin.search.mapping import empty_beside, is_mapped
 from nearkin.search.merging import Answer, RadiusNeighbors
 from nearkin.search.planner import UNPLANNED, Plan, Planner
-from nearkin.search.radius import search_radius
+from nearkin.search.radius import USUAL_K, search_radius
 from nearkin.search.searcher import Searcher
 from nearkin.search.space import Space
 from nearkin.search.threads import pieces, thread_count
@@ -19,7 +19,6 @@ from nearkin.search.threads import pieces, thread_count
 if TYPE_CHECKING:
     from nearkin.search.device.engine import TensorEngine
 
-_USUAL_K = 30  # for planning a radius search
 _DEVICE_COLUMNS = 2**18  # beyond these, a float32 sum bounds too little
 _MOST_ROWS = 0.8  # a choice of more is worth an engine on all the rows, which later ones share
 
@@ -193,7 +192,7 @@ class Choice:
     def search_radius(self, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:
         segment, stored = self.segment, queries is None
         found = search_radius(
-            self._searcher(len(radii), _USUAL_K),
+            self._searcher(len(radii), USUAL_K),
             segment.space.source if stored else queries,
             radii,
             segment.recipe.threads,

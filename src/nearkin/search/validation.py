@@ -1,5 +1,6 @@
 """Turn what a user passes into arrays that kernels can take, or say what is wrong with it."""
 
+import functools
 import numbers
 from typing import Any, NoReturn
 
@@ -92,10 +93,14 @@ def check_conversion(given: Any, array: Any, name: str) -> None:
         copy_checked(np.where(abs(array) >= 2**53, cells, 0), np.empty(array.shape), name, 0)
 
 
+@functools.cache
+def _least_dtype(dtype: np.dtype) -> type:
+    return next((kind for kind in (np.uint8, np.float32) if np.can_cast(dtype, kind)), np.float64)
+
+
 def storage_for(given: np.ndarray, dtype: type | None = None, *, copy: bool) -> np.ndarray:
     """`given` itself if that will do, or else room for it in the least dtype that kernels read."""
-    fitting = (kind for kind in (np.uint8, np.float32) if np.can_cast(given.dtype, kind))
-    dtype = dtype or next(fitting, np.float64)
+    dtype = dtype or _least_dtype(given.dtype)
     usable = not copy and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned
     return given if usable else empty_beside(given, given.shape, dtype)
 
@@ -108,21 +113,23 @@ def copy_checked(
     `gaps` lets NaN through.
     """
     source = source.toarray() if is_sparse(source) else source
-    if target is not source:
+    if source.dtype.kind != "O" and source.itemsize <= 8:
+        if target is not source:
+            target[...] = source
+    else:
         with np.errstate(over="ignore"):
             try:
                 target[...] = source
             except OverflowError:
                 target[...] = np.where(abs(source) < 2**1023, source, np.inf)
-    if source.dtype.kind in "fO" and not np.isfinite(target).all():
+    if source.dtype.kind in "fO" and np.count_nonzero(np.isfinite(target)) < target.size:
         wrong = np.isinf(target) if gaps else ~np.isfinite(target)
         if wrong.any():
             raise ValueError(
                 f"{name} has {_spelt(target[wrong][0])} at {_place(wrong, first_row)}; distances "
                 "need finite numbers"
             )
-    wrong = _rounded_off(source, target)
-    if wrong.any():
+    if (wrong := _rounded_off(source, target)) is not False and wrong.any():
         raise ValueError(
             f"{name} has {source[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
             "hold exactly; subtract an offset from the column, or convert it to float yourself"
@@ -132,9 +139,9 @@ def copy_checked(
 def _rounded_off(source: np.ndarray, floats: np.ndarray) -> Any:
     """Which whole numbers are too large to have come through as floats unchanged."""
     if source.dtype.kind not in "iuO" or source.itemsize < 8:
-        return np.False_
+        return False
     large = abs(floats) >= 2**53
-    return large & (source.astype(object) != floats.astype(object)) if large.any() else np.False_
+    return large & (source.astype(object) != floats.astype(object)) if large.any() else False
 
 
 def _place(wrong: np.ndarray, first_row: int = 0) -> str:
@@ -229,6 +236,8 @@ def as_k(k: Any, rows: int, leaving_out: bool) -> int:
 
 
 def as_radii(radius: Any, count: int, *, signed: bool) -> np.ndarray:
+    if type(radius) in (float, int) and 0 <= radius < 2**53:
+        return np.full(count, float(radius))
     radii = np.asarray(radius)
     if radii.dtype.kind not in "iuf":
         raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learn.columns.meaning import UNSEEN, Column
+from nearkin.search.threads import for_each, slices, thread_count
 
 SCALINGS = ("standard", "rank", "range", "none")
 _KNOTS = 256
@@ -140,15 +141,17 @@ class Layout:
         widths = [coding.width for coding in self.codings]
         return np.arange(len(widths)).repeat(np.where(self.weights > 0, widths, 0))
 
-    def points(self, columns: list[np.ndarray]) -> np.ndarray:
+    def points(self, columns: list[np.ndarray], n_jobs: int | None = 1) -> np.ndarray:
         count, points = len(columns[0]), np.empty((len(columns[0]), len(self.owners)))
         used = [
             (coding, values, short(weight * coding.contrast ** (1 / self.p)))
             for coding, values, weight in zip(self.codings, columns, self.weights, strict=True)
             if weight
         ]
-        step = max(1024, 2**19 // len(self.owners))
-        for start in range(0, count, step):
-            parts = [coding.apply(values[start : start + step]) * by for coding, values, by in used]
-            points[start : start + step] = np.concatenate(parts).T
+
+        def fill(some: slice) -> None:
+            parts = [coding.apply(values[some]) * by for coding, values, by in used]
+            points[some] = np.concatenate(parts).T
+
+        for_each(slices(count, max(1024, 2**19 // len(self.owners))), thread_count(n_jobs), fill)
         return points

@@ -5,12 +5,13 @@ in one word. In a kernel, `p[i]` is an element and `p + i` is another pointer.
 """
 
 import array
+import ctypes
 import dataclasses
 import enum
 import functools
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, dataclass_transform
 
 import numba
@@ -51,76 +52,93 @@ register_model(_StructType)(models.OpaqueModel)
 register_model(_CallbackType)(models.OpaqueModel)
 
 
-@functools.cache
-def _pointer_type(dtype: np.dtype[Any]) -> Any:
-    return _PointerType(numba.from_dtype(dtype))
+def _pointer_type(dtype: Any) -> Any:
+    return _PointerType(numba.from_dtype(np.dtype(dtype)))
 
 
 @functools.cache
 def _callback_type(kinds: tuple[Any, ...]) -> Any:
     scalars = {int: types.int64, float: types.float64}
-    return _CallbackType(
-        tuple(scalars.get(kind) or _pointer_type(np.dtype(kind)) for kind in kinds)
-    )
+    return _CallbackType(tuple(scalars.get(kind) or _pointer_type(kind) for kind in kinds))
 
-
-_constant_type = functools.cache(types.IntegerLiteral)
 
 # Numba's types are slow to hash, but each is made once and lives on, so its id can stand for it.
-_STRUCT_TYPES: dict[tuple[Any, ...], Any] = {}
+_LAYOUTS: dict[tuple[Any, ...], tuple[Any, Callable[..., bytes]]] = {}
 _VARIANTS: dict[tuple[Any, ...], tuple[Any, int]] = {}
+_word_at, _DATA = ctypes.c_ssize_t.from_address, object.__basicsize__
 
 
 def address_of(values: np.ndarray) -> int:
+    """In NumPy's C API it is an array's first field. `ctypes.data` takes five times as long."""
     assert values.flags.c_contiguous
-    return values.ctypes.data
+    return _word_at(id(values) + _DATA).value
 
 
-def _word(value: Any) -> tuple[Any, int]:
-    """The Numba type of a field, and its 64 bits."""
+def _words(owner: Any, values: Iterable[Any]) -> tuple[tuple[Any, ...], list[Any]]:
+    """A key for the values' types, and a number for each. Small searches are mostly this loop."""
+    key, words = [owner], []
+    for value in values:
+        kind = type(value)
+        if kind is int or kind is float:
+            key.append(kind.__name__)
+        elif isinstance(value, np.ndarray):
+            key.append(value.dtype)
+            value = address_of(value)
+        elif isinstance(value, _Addressed):
+            key.append(id(value._numba_type_))
+            value = value._address
+        elif isinstance(value, enum.IntEnum):
+            key.append(value)
+        else:
+            key.append(kind.__name__)
+            value = value if isinstance(value, float) else int(value)
+        words.append(value)
+    return tuple(key), words
+
+
+def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return _pointer_type(value.dtype), address_of(value)
-    if type(value) is int:
-        return types.int64, value
-    if isinstance(value, float):
-        return types.float64, struct.unpack("q", struct.pack("d", value))[0]
+        return _pointer_type(value.dtype)
     if isinstance(value, enum.IntEnum):
-        return _constant_type(int(value)), value
-    if isinstance(value, Struct | Callback):
-        return value._numba_type_, value._address
-    return types.int64, int(value)
+        return types.IntegerLiteral(int(value))
+    if isinstance(value, _Addressed):
+        return value._numba_type_
+    return types.float64 if isinstance(value, float) else types.int64
+
+
+class _Addressed:
+    _numba_type_: Any
+    _address: int
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-class Struct:
-    """A frozen record of arrays, numbers, callbacks and other records.
+class Struct(_Addressed):
+    """A record of arrays, numbers, callbacks and other records, which must not be changed.
 
     Kernels are compiled once for each combination of array dtypes and of `IntEnum` fields,
     which are constants to them.
     """
 
-    _numba_type_: Any
-    _address: int
-
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        dataclasses.dataclass(eq=False)(cls)  # a frozen one is slower to make; mypy checks instead
 
     def __post_init__(self) -> None:
-        field_types, words = zip(*map(_word, vars(self).values()), strict=True)
-        key = (type(self), *map(id, field_types))
-        if key not in _STRUCT_TYPES:
-            fields = dict(zip(vars(self), field_types, strict=True))
-            _STRUCT_TYPES.setdefault(key, _StructType(type(self).__name__, fields))
-        memory = array.array("q", words)
-        vars(self).update(
-            _numba_type_=_STRUCT_TYPES[key], _memory=memory, _address=memory.buffer_info()[0]
-        )
+        fields = vars(self)
+        key, words = _words(type(self), fields.values())
+        if key not in _LAYOUTS:
+            kinds = {name: _type_of(value) for name, value in fields.items()}
+            form = "".join("d" if kind == types.float64 else "q" for kind in kinds.values())
+            layout = _StructType(type(self).__name__, kinds), struct.Struct(form).pack
+            _LAYOUTS.setdefault(key, layout)
+        fields["_numba_type_"], pack = _LAYOUTS[key]
+        memory = fields["_memory"] = array.array("q", pack(*words))
+        fields["_address"] = memory.buffer_info()[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied")
 
 
-class Callback:
+class Callback(_Addressed):
     """A kernel bound to its first argument, for `call`; the others are dtypes, `int` or `float`.
 
     The caller is compiled once, whichever variant of the kernel stands behind the callback.
@@ -128,36 +146,40 @@ class Callback:
 
     def __init__(self, function: Any, first: Struct | None, *others: Any) -> None:
         """Without a `first` it only holds a place, and must not be called."""
-        self._first, self._numba_type_, words = first, _callback_type(others), [0, 0]
-        if first:
-            signature = (first._numba_type_, *self._numba_type_.arguments)
-            words = [_variant(function, signature)[1], first._address]
+        self._first, self._numba_type_ = first, _callback_type(others)
+        words = [_bound_variant(function, first, others)[1], first._address] if first else [0, 0]
         self._memory = array.array("q", words)
         self._address = self._memory.buffer_info()[0]
 
 
 def launch(function: Any, *arguments: Any) -> Any:
     """Run a kernel that takes pointers, on arrays."""
-    signature, words = zip(*map(_word, arguments), strict=True)
-    passed = (w if isinstance(a, np.ndarray) else a for a, w in zip(arguments, words, strict=True))
-    return _variant(function, signature)[0](*passed)
+    key, words = _words(function, arguments)
+    if key not in _VARIANTS:
+        _VARIANTS[key] = _compiled(function, tuple(map(_type_of, arguments)))
+    pairs = zip(arguments, words, strict=True)
+    return _VARIANTS[key][0](*[a if isinstance(a, _Addressed) else word for a, word in pairs])
 
 
 def bound(function: Any, first: Struct, *others: Any) -> Callable[..., Any]:
     """Like `Callback`, for Python to call on numbers, with no dispatch on their types."""
-    signature = (first._numba_type_, *_callback_type(others).arguments)
-    return functools.partial(_variant(function, signature)[0], first)
+    return functools.partial(_bound_variant(function, first, others)[0], first)
 
 
-def _variant(function: Any, signature: tuple[Any, ...]) -> tuple[Any, int]:
-    """A compiled kernel: its entry from Python, and the address of its code."""
-    key = (function, *map(id, signature))
+def _bound_variant(function: Any, first: Struct, others: tuple[Any, ...]) -> tuple[Any, int]:
+    key = (function, id(first._numba_type_), others)
     if key not in _VARIANTS:
-        function.compile(signature)
-        compiled = function.overloads[signature]
-        code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        _VARIANTS[key] = compiled.entry_point, code
+        signature = (first._numba_type_, *_callback_type(others).arguments)
+        _VARIANTS[key] = _compiled(function, signature)
     return _VARIANTS[key]
+
+
+def _compiled(function: Any, signature: tuple[Any, ...]) -> tuple[Any, int]:
+    """A kernel's entry from Python, and the address of its code."""
+    function.compile(signature)
+    compiled = function.overloads[signature]
+    code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    return compiled.entry_point, code
 
 
 def _read(builder: Any, record: Any, position: int, kind: Any) -> Any:
