@@ -258,3 +258,9 @@ def test_embeddings_are_shown_by_their_names(kind, tmp_path):
         model.fit(X, y, row_names=names[:30])
     with pytest.raises(ValueError, match="labels such as 'a', but the classes are such as 0"):
         model.evaluate(X[:2], ["a", "b"])
+
+
+def test_an_explanation_follows_set_params():
+    model = nearkin.KNeighborsClassifier(3).fit(TISSUES, ["bad", "bad", "good", "good"])
+    assert str(model.explain([3, 7])).startswith("The 3 nearest")
+    assert str(model.set_params(n_neighbors=2).explain([3, 7])).startswith("The 2 nearest")

@@ -1,8 +1,10 @@
 """Saved models."""
 
 import datetime
+import functools
 import io
 import json
+import operator
 import os
 import zipfile
 from pathlib import Path
@@ -14,6 +16,7 @@ import scipy.sparse
 from tables import customers
 
 import nearkin
+from nearkin.storage import archive
 
 FRAME, CLASSES, AMOUNTS = customers(60)
 X = FRAME[["income", "balance"]].set_axis([f"c{n}" for n in range(60)])
@@ -100,8 +103,8 @@ def test_no_change_to_a_file_gives_another_answer(path):
             refused.add(place)
         else:  # a byte that means nothing, such as a time
             assert loaded.predict(X).tolist() == model.predict(X).tolist()
-    with zipfile.ZipFile(io.BytesIO(whole)) as archive:
-        for content in map(archive.read, archive.namelist()):
+    with zipfile.ZipFile(io.BytesIO(whole)) as packed:
+        for content in map(packed.read, packed.namelist()):
             assert refused >= set(range(whole.index(content), whole.index(content) + len(content)))
 
 
@@ -114,14 +117,34 @@ def test_no_change_to_a_file_gives_another_answer(path):
 )
 def test_a_file_that_was_packed_again(path, old, new, message):
     nearkin.KNeighborsRegressor().fit(X, AMOUNTS).save(path)
-    with zipfile.ZipFile(path) as archive:
-        members, seal = {name: archive.read(name) for name in archive.namelist()}, archive.comment
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.comment = seal
+    with zipfile.ZipFile(path) as packed:
+        members, seal = {name: packed.read(name) for name in packed.namelist()}, packed.comment
+    with zipfile.ZipFile(path, "w") as packed:
+        packed.comment = seal
         for name, content in members.items():
-            archive.writestr(name, content.replace(old, new))
+            packed.writestr(name, content.replace(old, new))
     with pytest.raises(ValueError, match=message):
         nearkin.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "path_to_it", "value"),
+    [
+        ("AutoKNNClassifier", ["fitted", "training", "label_name"], None),
+        ("AutoKNNClassifier", ["fitted", "training", "targets", 0], 99),
+        ("AutoKNNClassifier", ["fitted", "order", 0], -1),
+        ("AutoKNNRegressor", ["fitted", "training", "columns", 0, "levels"], []),
+        ("AutoKNNRegressor", ["fitted", "k"], 2**40),
+        ("KNeighborsClassifier", ["fitted", "labels"], np.arange(2)),
+        ("Index", ["issued"], 1e308),
+    ],
+)
+def test_wrong_content_under_a_sound_checksum(path, name, path_to_it, value):
+    with archive.opened(STORED / f"format-1-{name}.nearkin") as (kind, content):
+        functools.reduce(operator.getitem, path_to_it[:-1], content)[path_to_it[-1]] = value
+    archive.save(path, kind, content)
+    with pytest.raises(ValueError, match=r"altered \(wrong"):
+        (nearkin.Index.load if kind == "Index" else nearkin.load)(path)
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):

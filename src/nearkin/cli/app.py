@@ -64,7 +64,7 @@ def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
     except (ValueError, OSError, MemoryError) as error:
         words = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
         if isinstance(error, OSError) and error.strerror:
-            words = f"{error.filename or 'stdout'}: {error.strerror}"
+            words = f"{error.filename or 'stdout or TMPDIR'}: {error.strerror}"
         typer.echo(f"nearkin: {harmless(words)}", err=True)
         raise typer.Exit(BAD_INPUT) from None
 

@@ -20,7 +20,7 @@ def lazy_on_dask(method: Method) -> Method:
     @functools.wraps(method)
     def routed(self: Any, X: Any, *arguments: Any) -> Any:
         if not (is_dask(X) or hasattr(vars(self).get("_index"), "blocks")):
-            return method(self, X, *arguments)
+            return method(self._now(), X, *arguments)
         from nearkin.estimators.cluster import lazy_answer
 
         return lazy_answer(self, method.__name__, X, *arguments)

@@ -1,6 +1,5 @@
 """Explanations of the estimators that take rows of numbers as they are."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearkin.learn.explanation import Explanation, Nearby, plain
 from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed
 from nearkin.learn.tuning.records import canonical, originals_of
 from nearkin.search import tensors
+from nearkin.search.locks import cached_property
 from nearkin.search.validation import as_queries, is_sparse
 
 
@@ -117,7 +117,7 @@ class ArrayStudy(Study):
         best = vote.winners(ballots, self.targets, len(self.classes), fair=self.shares_ties)
         return np.where(best == vote.NOBODY, np.nan, best)
 
-    @functools.cached_property
+    @cached_property
     def originals(self) -> np.ndarray:
         if self._given or is_sparse(self._model._fit_X):
             return np.arange(len(self.targets))

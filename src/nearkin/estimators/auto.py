@@ -96,11 +96,14 @@ class _Automatic(Inspectable, Savable):
 
         The first call is `fit`. `classes` is taken for scikit-learn's sake, and is not needed.
         """
-        if "_model" not in vars(self):
-            return self.fit(X, y, sample_weight, row_names=row_names)
-        table = self._table(X, row_names)
-        weights, class_weight = tensors.to_host(sample_weight), getattr(self, "class_weight", None)
-        return self._adopt(extended(self._model, table, y, weights, class_weight))
+        with self._growing() as grown:
+            if "_model" not in vars(grown):
+                grown.fit(X, y, sample_weight, row_names=row_names)
+            else:
+                table, weights = grown._table(X, row_names), tensors.to_host(sample_weight)
+                class_weight = getattr(self, "class_weight", None)
+                grown._adopt(extended(grown._model, table, y, weights, class_weight))
+        return self
 
     def _adopt(self, model: TableModel) -> Self:
         training, tuned, self._model, self._studies = model.training, model.tuned, model, {}
@@ -133,7 +136,6 @@ class _Automatic(Inspectable, Savable):
         return table
 
     def _points(self, X: Any) -> tuple[TableModel, np.ndarray]:
-        """With the model that coded them, which another thread may since have replaced."""
         table, model = self._table(X), self._model
         values = model.read(table)
         if not table.file and (void := model.void_among(values)):
@@ -224,7 +226,7 @@ class _Automatic(Inspectable, Savable):
         return to_stored(self._model)
 
     def _restore(self, stored: dict[str, Any]) -> None:
-        self._adopt(from_stored(stored, n_jobs=self.n_jobs, device=None))
+        self._adopt(from_stored(stored, is_classifier(self), n_jobs=self.n_jobs, device=None))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

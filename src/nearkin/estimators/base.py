@@ -16,6 +16,7 @@ from nearkin.search.graph import GraphIndex
 from nearkin.search.index import Index
 from nearkin.search.mapped import Haversine
 from nearkin.search.validation import check_conversion, is_dask, is_sparse
+from nearkin.storage.checks import is_of, require
 
 PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
     leaf_size : int, default=30
@@ -191,8 +192,9 @@ class NeighborsBase(MultiOutputMixin, Savable):
 
     def _restore(self, stored: dict[str, Any]) -> None:
         self._fit(stored["X"])
-        if stored["names"] is not None:
-            self.feature_names_in_ = np.array(stored["names"], object)
+        if (names := stored["names"]) is not None:
+            require(is_of(names, list[str]) and len(set(names)) == self.n_features_in_, "names")
+            self.feature_names_in_ = np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in vars(self)

@@ -1,9 +1,11 @@
 """What every classifier and regressor can show: why it answered, and how well it does."""
 
 import abc
+import contextlib
+import copy
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +16,7 @@ from nearkin.learn.explanation import Explanation
 from nearkin.learn.labels import as_labels, check_comparable
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
+from nearkin.search.locks import Lock
 from nearkin.search.tensors import to_host
 from nearkin.search.threads import for_each
 from nearkin.storage.atomic import replacing
@@ -23,6 +26,7 @@ _MANY_ROWS = 50_000  # from which one fold is enough
 _MOST_HELD_OUT = 20_000
 _MISTAKES = 5
 _MOST_EXPLAINED = 20
+_GROWTH = Lock()  # of all models, since a lock cannot be pickled or cloned
 
 
 class Inspectable(abc.ABC):
@@ -58,9 +62,27 @@ class Inspectable(abc.ABC):
     def _study(self, output: int = 0) -> Study:
         if "_studies" not in vars(self):
             check_is_fitted(self, "_studies")
-        if output not in self._studies:
-            self._studies[output] = self._new_study(output)
-        return self._studies[output]
+        model = self._now()
+        if output not in model._studies:
+            model._studies[output] = model._new_study(output)
+        return model._studies[output]
+
+    def _now(self) -> Self:
+        """The model as it is, for a call that another thread's `partial_fit` must not disturb."""
+        model = object.__new__(type(self))
+        model.__dict__ = self.__dict__
+        return model
+
+    @contextlib.contextmanager
+    def _growing(self) -> Iterator[Self]:
+        """A copy to change, which then takes this model's place at one stroke."""
+        with _GROWTH.here():
+            yield (grown := copy.copy(self))
+            self.__dict__ = vars(grown)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: Any = super().__getstate__()
+        return state | {"_studies": {}} if "_studies" in state else state
 
     def explain(self, row: Any, *, output: int = 0) -> Explanation:
         """The neighbours of one row, their votes and the answer.
@@ -197,7 +219,7 @@ class Inspectable(abc.ABC):
             fold_of = np.arange(len(folds)).repeat([len(test) for _, test in folds])
             for place in evaluation.worst(_MISTAKES):
                 row, train = evaluation.rows[place : place + 1], folds[fold_of[place]][0]
-                model = models.get(fold_of[place]) or self._refitted(train)
+                model = models.get(int(fold_of[place])) or self._refitted(train)
                 mistakes.append((int(row[0]), model.explain(self._rows(row, train))))
         page = report_html(Report(study, evaluation, self._curve(), mistakes, explained, count))
         with replacing(path) as stream:

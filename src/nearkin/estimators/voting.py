@@ -27,6 +27,7 @@ from nearkin.learn.weights import Weighting
 from nearkin.search.index import Index
 from nearkin.search.tensors import to_host
 from nearkin.search.validation import is_dask
+from nearkin.storage.checks import require
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
@@ -98,36 +99,41 @@ class Voting(Inspectable, NeighborsBase):
 
         A refused call changes nothing. `classes` lists any that have no row yet.
         """
-        if "_index" not in vars(self):
-            return self._fitted_on(
-                X, y, sample_weight=sample_weight, row_names=row_names
-            )._expecting(classes)
+        with self._growing() as grown:
+            if "_index" in vars(grown):
+                grown._extend(X, y, classes, to_host(sample_weight), row_names)
+            else:
+                grown._fitted_on(X, y, sample_weight=sample_weight, row_names=row_names)
+                grown._expecting(classes)
+        return self
+
+    def _extend(self, X: Any, y: Any, classes: Any, weights: Any, row_names: Any) -> None:
         if not isinstance(self._index, Index):
             raise ValueError(
                 "rows cannot be added to a precomputed graph, or to a cluster's shards"
             )
-        grown, known = copy.copy(self), self.n_samples_fit_
-        grown._index, grown._allowed = copy.copy(self._index), None
-        count = len(grown._index.add(self._search(X)[1]))
-        grown._index._restrict(None)
-        grown.n_samples_fit_, y = known + count, _checked_targets(to_host(y), count)
+        rows, known, before = self._search(X)[1], self.n_samples_fit_, self._sample_weight
+        self._index, self._allowed = copy.copy(self._index), None
+        count = len(self._index.add(rows))
+        self._index._restrict(None)
+        self.n_samples_fit_, y = known + count, _checked_targets(to_host(y), count)
         if y.size != count * self._output_count:
             raise ValueError(
                 f"y has shape {y.shape}, but the model has {self._output_count} outputs"
             )
-        weights, before = to_host(sample_weight), self._sample_weight
         if weights is not None or before is not None:
             if np.any(1 if weights is None else weights):  # all may be 0, since others are not
                 weights = checked_weights(1 if weights is None else weights, count, "sample_weight")
-            weights = np.append(
-                np.ones(known) if before is None else before, np.broadcast_to(weights, count)
-            )
-        grown._take_in(y.reshape(count, -1), more=True)
-        grown._expecting(classes)._weigh(weights)
+            before = np.ones(known) if before is None else before
+            weights = np.append(before, np.broadcast_to(weights, count))
+        self._take_in(y.reshape(count, -1), more=True)
+        self._expecting(classes)._weigh(weights)
         names = _names(X, row_names, count)
-        grown._row_labels = joined_labels(self._row_labels, names, known, count)
-        self.__dict__.update(vars(grown))  # at one stroke, for other threads
-        return self
+        self._row_labels = joined_labels(self._row_labels, names, known, count)
+
+    def set_params(self, **params: Any) -> Any:
+        vars(self).get("_studies", {}).clear()  # they tell of k and the weights
+        return super().set_params(**params)
 
     def _fitted_on(self, X: Any, y: Any, **more: Any) -> Any:
         """A subclass's `fit` may take no more than scikit-learn's does."""
@@ -199,6 +205,9 @@ class Voting(Inspectable, NeighborsBase):
         self._fit_targets(stored["y"], stored["sample_weight"])
         self._expecting(stored["classes"])
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
+        labels, count = self._row_labels, self.n_samples_fit_
+        require(labels is None or labels.shape == (count,), "labels")
+        require(isinstance(self._target_name, str), "target_name")
 
 
 def _names(X: Any, row_names: Any, count: int) -> np.ndarray | None:

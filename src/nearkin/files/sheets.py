@@ -1,9 +1,12 @@
 """Write a workbook whose numbers and dates can be worked with, and whose text stays text."""
 
+import contextlib
 import datetime
 import functools
+import io
 import math
 import re
+import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -45,28 +48,42 @@ def _cells(column: Any) -> list[Cell]:
 
 
 def write_workbook(parts: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
-    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
-        sheet, line = book.add_worksheet(), 1
-        style = functools.cache(
-            lambda form: book.add_format({"num_format": form}) if form else None
-        )
-        for number, part in enumerate(parts):
-            if line + len(part) > _ROWS or part.num_columns > _COLUMNS:
-                raise ValueError(
-                    f"a sheet holds {_ROWS:,} rows and {_COLUMNS:,} columns; write .csv or "
-                    ".parquet instead"
-                )
-            if not number:
-                _head(book, sheet, part)
-            for row in zip(*map(_cells, part.columns), strict=True):
-                for place, (value, form) in enumerate(row):
-                    if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
-                        raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")
-                    if isinstance(value, str):
-                        sheet.write_string(line, place, value)
-                    elif value is not None:
-                        sheet.write(line, place, value, style(form))
-                line += 1
+    # After an error XlsxWriter leaves its files behind, and writes to a stream that is closed.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        packed = io.BytesIO()
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder})
+        sheet = book.add_worksheet()
+        try:
+            _fill(book, sheet, parts)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            with contextlib.suppress(OSError):
+                sheet.row_data_fh.close()
+    stream.write(packed.getvalue())
+
+
+def _fill(book: Any, sheet: Any, parts: Iterator[pa.RecordBatch]) -> None:
+    style = functools.cache(lambda form: book.add_format({"num_format": form}) if form else None)
+    line = 1
+    for number, part in enumerate(parts):
+        if line + len(part) > _ROWS or part.num_columns > _COLUMNS:
+            raise ValueError(
+                f"a sheet holds {_ROWS:,} rows and {_COLUMNS:,} columns; write .csv or .parquet "
+                "instead"
+            )
+        if not number:
+            _head(book, sheet, part)
+        for row in zip(*map(_cells, part.columns), strict=True):
+            for place, (value, form) in enumerate(row):
+                if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
+                    raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")
+                if isinstance(value, str):
+                    sheet.write_string(line, place, value)
+                elif value is not None:
+                    sheet.write(line, place, value, style(form))
+            line += 1
 
 
 def _head(book: Any, sheet: Any, first: pa.RecordBatch) -> None:

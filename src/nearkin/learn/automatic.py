@@ -18,6 +18,7 @@ from nearkin.learn.tuning.choices import QUERIES, Tuned
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.tuning.held_out import held_out_errors
 from nearkin.learn.tuning.records import Records
+from nearkin.search.locks import cached_property
 from nearkin.search.threads import slices
 
 _VOTERS_AT_ONCE = 2**19
@@ -35,7 +36,7 @@ class TableModel:
     leaks: dict[str, str]
     search: dict[str, Any]
 
-    @functools.cached_property
+    @cached_property
     def columns(self) -> list[Column]:
         by_name = {column.name: column for column in self.training.columns}
         return [by_name[name] for name in self.names]
@@ -47,7 +48,7 @@ class TableModel:
         originals = places[self.originals[order]]
         return Records(columns, targets[order], self.row_weights[order], originals)
 
-    @functools.cached_property
+    @cached_property
     def pool(self) -> Pool:
         records = self._in_order()
         return Pool(
@@ -60,7 +61,7 @@ class TableModel:
         vars(other)["pool"] = self.pool
         return other
 
-    @functools.cached_property
+    @cached_property
     def _calibration(self) -> Calibration:
         return Calibration(self.pool, self._in_order(), self.tuned.k, self.tuned.kernel)
 

@@ -1,7 +1,6 @@
 """Why a model answered as it did: the table that a textbook works by hand."""
 
 import dataclasses
-import functools
 import importlib.util
 import json
 import math
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nearkin.search.locks import cached_property
 from nearkin.search.tensors import on_device
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Explanation:
     def indices(self) -> Any:
         return on_device(self.nearby.rows[: len(self.nearby.weights)], self.device)
 
-    @functools.cached_property
+    @cached_property
     def rows(self) -> list[Neighbor]:
         """The neighbours, and then the runners-up."""
         study, (rows, distances, weights, targets, copies) = self.study, self.nearby
@@ -106,7 +106,7 @@ class Explanation:
     def runners_up(self) -> list[Neighbor]:
         return self.rows[len(self.nearby.weights) :]
 
-    @functools.cached_property
+    @cached_property
     def votes(self) -> dict[Any, float]:
         classes, weights = self.study.classes, self.nearby.weights
         if classes is None:

@@ -1,7 +1,6 @@
 """A fitted model as explanations, pictures and reports see it."""
 
 import abc
-import functools
 import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.learn.explanation import Explanation, plain
+from nearkin.search.locks import cached_property
 from nearkin.search.tensors import to_host
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Study(abc.ABC):
             + f", with {vote}."
         )
 
-    @functools.cached_property
+    @cached_property
     def usual_distance(self) -> float | None:
         """Within which 99% of a sample of the training rows have a different row."""
         index, available = self._searched()

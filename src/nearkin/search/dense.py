@@ -1,6 +1,5 @@
 """Dense rows, as the reference distance and the filters each see them."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from nearkin.search.kernels.collector import Batch
 from nearkin.search.kernels.formulas import table_of
 from nearkin.search.kernels.frames import Points, points_of
+from nearkin.search.locks import cached_property
 from nearkin.search.mapping import empty_beside
 from nearkin.search.metrics import NOTHING, Metric
 from nearkin.search.space import Space
@@ -45,7 +45,7 @@ class DenseSpace(Space):
             self._first_point = metric.embed(self.rows[:1], self._factors[:1])
             self.point_width = self._first_point.shape[1]
 
-    @functools.cached_property
+    @cached_property
     def points(self) -> Points:
         if not self.metric.embeds:
             return points_of(self.rows, divisors=self._factors if self.metric.divided else NOTHING)

@@ -1,8 +1,6 @@
 """The public face of the search."""
 
-import functools
 import os
-import threading
 from copy import deepcopy
 from typing import Any, Literal
 
@@ -12,11 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.search import costs, tensors, validation
 from nearkin.search.catalogue import MetricChoice, check_metric
 from nearkin.search.holdings import Holdings
+from nearkin.search.locks import Lock, cached_property
 from nearkin.search.merging import Neighbors, RadiusNeighbors, merge, radius_order, without_own
 from nearkin.search.planner import ALGORITHMS, UNPLANNED, Plan
 from nearkin.search.segment import Choice, Recipe, Segment, joined
 from nearkin.search.space import Space
 from nearkin.storage import archive
+from nearkin.storage.checks import require
 
 
 class Index:
@@ -88,7 +88,7 @@ class Index:
         self._form = first.space if self._recipe.device is None else None
         self._held = Holdings((Choice(first),), first.count, first.count)
         self._untouched = self._held.choices[0] if self._form else None
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._latest: Choice | None = None
         self._waste = 0.0  # of searching several segments, since they were last joined
         self._only: np.ndarray | None = None
@@ -102,7 +102,7 @@ class Index:
             return csr_array((1, self._columns))
         return np.zeros((1, self._columns))
 
-    @functools.cached_property
+    @cached_property
     def _blank_space(self) -> Space:
         return self._recipe.space(self._blank(), copy=False)
 
@@ -122,7 +122,7 @@ class Index:
         if self._options["metric"] == "precomputed":
             raise ValueError("rows cannot be added to precomputed distances")
         checked = self._checked_rows(rows)
-        with self._lock:
+        with self._lock.here():
             first = self._held.issued
             validation.check_count(self._held.size + checked.shape[0])
             if checked.shape[0]:
@@ -143,7 +143,7 @@ class Index:
     def remove(self, ids: ArrayLike) -> None:
         """Forget the rows with these ids. The others keep theirs, and no id is given out again."""
         distinct = validation.as_ids(tensors.to_host(ids))
-        with self._lock:
+        with self._lock.here():
             self._commit(self._held.removed(distinct))
 
     @property
@@ -157,7 +157,7 @@ class Index:
 
     def _settled(self, count: int, k: int) -> Holdings:
         """The holdings, joined as far as the queries so far and these have repaid it."""
-        with self._lock:
+        with self._lock.here():
             held = self._held
             self._waste += (len(held.choices) - 1) * costs.further_segment(count, k)
             wholly = self._waste > costs.build(held.size, self._columns)
@@ -254,7 +254,7 @@ class Index:
     @property
     def _source(self) -> Any:
         """All the rows, in one table."""
-        with self._lock:
+        with self._lock.here():
             if not _is_whole(held := self._held):
                 self._commit(held._replace(choices=(joined(list(held.choices)),)))
             return self._held.choices[0].segment.rows
@@ -276,7 +276,7 @@ class Index:
     def __copy__(self) -> "Index":
         """It shares the rows and engines, and changes apart from this one."""
         other = Index.__new__(Index)
-        vars(other).update(vars(self), _lock=threading.Lock())
+        vars(other).update(vars(self), _lock=Lock())
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -295,7 +295,8 @@ class Index:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Index.__init__(self, state["X"], **state["options"], copy=False)
         (choice,), self._home = self._held.choices, state.get("home")
-        issued = state.get("issued", choice.count)
+        issued = state["issued"]
+        require(type(issued) is int and choice.count <= max(issued, 1) < 2**63, "count of ids")
         if (ids := state.get("ids")) is not None:
             choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
             self._form = self._untouched = None
@@ -324,7 +325,8 @@ class Index:
             if kind != "Index":
                 raise archive.WrongKind(f"{os.fspath(path)} holds a {kind}; use nearkin.load")
             index = cls.__new__(cls)
-            index.__setstate__(state | {"options": state["options"] | {"device": device}})
+            options = state["options"] | {"device": device}
+            index.__setstate__(state | {"options": options, "home": None, "rows": None})
             return index
 
 

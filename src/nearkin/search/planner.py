@@ -1,7 +1,6 @@
 """Choose and build an engine. Work is counted, never timed, so that a plan repeats."""
 
 import operator
-import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearkin.search.cells import CellEngine
 from nearkin.search.dense import DenseSpace
 from nearkin.search.engine import Engine, Material
 from nearkin.search.kernels.frames import MOST_COLUMNS, Norm
+from nearkin.search.locks import Lock
 from nearkin.search.partition import frame_of, sample_of
 from nearkin.search.repeats import NO_COPIES, distinct_rows
 from nearkin.search.searcher import Searcher
@@ -64,7 +64,7 @@ class Planner:
         """Only `rows` can be neighbours, if they are given."""
         self._rows = np.arange(space.source.shape[0], dtype=np.int32) if rows is None else rows
         self._space, self._algorithm, self._threads = space, algorithm, threads
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._seen = self._next_review = 0
         self._material: Material | None = None
         self._next_copy = NO_COPIES
@@ -84,7 +84,7 @@ class Planner:
     def searcher_for(self, count: int, k: int) -> Searcher:
         self._seen += count  # a race can only put a review off
         if self._seen >= self._next_review or not self._searcher:
-            with self._lock:
+            with self._lock.here():
                 # A caller who has come back is likely to come back again.
                 self._review(count + 16 * (self._seen - count), k)
                 self._next_review = 2 * self._seen

@@ -1,7 +1,6 @@
 """Run queries through an engine: in waves, so that working memory is bounded, and on threads."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from nearkin.search.engine import Engine, Worker
 from nearkin.search.kernels.collector import NEW, Batch, Spill, collector_for
 from nearkin.search.kernels.frames import points_of
 from nearkin.search.kernels.tiles import QUERIES
+from nearkin.search.locks import cached_property
 from nearkin.search.merging import Answer, merge
 from nearkin.search.partition import sample_of
 from nearkin.search.space import Space
@@ -194,7 +194,7 @@ class Searcher:
         even = -(-count // (rounds * threads * QUERIES)) * QUERIES
         return slices(count, min(most, max(even, int(_LEAST_TASK / cost))))
 
-    @functools.cached_property
+    @cached_property
     def _thinned(self) -> "Searcher | None":
         rows = self.engine.rows
         engine = self.engine.thinned(sample_of(rows, len(rows) // _THINNING))

@@ -1,6 +1,5 @@
 """Rows that never change, with the engines over them; and a choice among those rows."""
 
-import functools
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from nearkin.search import costs, tensors, validation
 from nearkin.search.catalogue import device_metric, space_for
+from nearkin.search.locks import cached_property
 from nearkin.search.mapping import empty_beside, is_mapped
 from nearkin.search.merging import Answer, RadiusNeighbors
 from nearkin.search.planner import UNPLANNED, Plan, Planner
@@ -78,16 +78,16 @@ class Segment:
         segment.engine  # noqa: B018  (built now, since it checks the rows' lengths)
         return segment
 
-    @functools.cached_property
+    @cached_property
     def space(self) -> Space:
         """Rows on a device come to the host only when something there needs them."""
         return self.recipe.space(self.rows, copy=False)
 
-    @functools.cached_property
+    @cached_property
     def planner(self) -> Planner:
         return Planner(self.space, None, self.recipe.algorithm, self.recipe.threads)
 
-    @functools.cached_property
+    @cached_property
     def engine(self) -> "TensorEngine":
         from nearkin.search.device.engine import TensorEngine
 
@@ -164,7 +164,7 @@ class Choice:
         searcher = self._searcher(queries.shape[0], k)
         return searcher.search(queries, k, self.segment.recipe.threads, stored=stored)
 
-    @functools.cached_property
+    @cached_property
     def _engine(self) -> "TensorEngine":
         return self.segment.engine if self.mask is None else self.segment.engine.among(self.mask)
 

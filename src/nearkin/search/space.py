@@ -1,7 +1,6 @@
 """What the search needs of the stored rows under one metric."""
 
 import abc
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from nearkin.search.engine import Engine
 from nearkin.search.kernels.collector import Batch, Reference
 from nearkin.search.kernels.formulas import Table, measure
 from nearkin.search.kernels.structs import Callback
+from nearkin.search.locks import cached_property
 from nearkin.search.metrics import Metric
 from nearkin.search.validation import as_queries
 
@@ -43,7 +43,7 @@ class Space(abc.ABC):
         """The engine that needs no planning, and what a query costs on it."""
         return BruteEngine(rows, self.table.columns), len(rows) * self.row_cost
 
-    @functools.cached_property
+    @cached_property
     def _measure(self) -> Callback:
         return Callback(measure, self.table, np.float64, np.int32, int, float, np.float64)
 

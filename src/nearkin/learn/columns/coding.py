@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learn.columns.meaning import UNSEEN, Column
+from nearkin.search.locks import cached_property
 from nearkin.search.threads import for_each, slices, thread_count
 
 SCALINGS = ("standard", "rank", "range", "none")
@@ -135,7 +136,7 @@ class Layout:
     def p(self) -> float:
         return self.distance.p
 
-    @functools.cached_property
+    @cached_property
     def owners(self) -> np.ndarray:
         """The column that each coordinate belongs to. A column of weight 0 has none."""
         widths = [coding.width for coding in self.codings]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import unicodedata
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from nearkin.learn.columns import spelling
 from nearkin.learn.columns.spelling import DAY, GAPS, NUMBER_GAPS, Ambiguous, floats
 from nearkin.learn.columns.table import Table, loose_name
+from nearkin.search.locks import cached_property
 
 GAP, UNSEEN = -1, -2  # among a category's codes
 _SERIAL_1970 = 25_569
@@ -45,7 +45,7 @@ class Column:
     def gaps(self) -> np.ndarray:
         return self.values == GAP if self.kind == "category" else np.isnan(self.values)
 
-    @functools.cached_property
+    @cached_property
     def reach(self) -> float:
         return float(np.fmax.reduce(abs(self.values), initial=0))
 
@@ -71,7 +71,7 @@ class Column:
             return [stamp[11:] or None for stamp in stamps]
         return [stamp.removesuffix("T00:00:00").replace("T", " ") or None for stamp in stamps]
 
-    @functools.cached_property
+    @cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
         loose: dict[str, int] = {}
         for code, level in enumerate(self.levels):

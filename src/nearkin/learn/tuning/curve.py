@@ -1,12 +1,12 @@
 """The validation error of each k, and what to make of it."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import numpy as np
 
 from nearkin.learn.tuning.sweep import CLASS_SCORES
+from nearkin.search.locks import cached_property
 from nearkin.search.tensors import to_host
 
 ERROR_NAMES = {
@@ -43,7 +43,7 @@ class Curve:
     def error_name(self) -> str:
         return ERROR_NAMES[self.scoring]
 
-    @functools.cached_property
+    @cached_property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`ks`, `errors` and `standard_errors` in NumPy, even if they are tensors."""
         return to_host(self.ks), to_host(self.errors), to_host(self.standard_errors)

@@ -6,6 +6,7 @@ each caller. Doing it once for each kernel halves the time to the first answer.
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ import numba
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_builtin
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -21,6 +23,13 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from nearkin.search.kernels.cache import DiskCache
 
 Compiled = Callable[..., Any]
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is half-way
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _KernelLibrary(JITCodeLibrary):
