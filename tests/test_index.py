@@ -4,6 +4,9 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from oracle import assert_nearest, whole_number_neighbours
 from shapes import make
@@ -313,3 +316,11 @@ def test_a_distance_beyond_float64_is_refused(algorithm):
 def test_a_result_beyond_memory_is_refused():
     with pytest.raises(ValueError, match=r"need 14,901\.1 GiB"):
         Index(np.zeros((1_000_000, 1), np.uint8)).query(None, 999_999)
+
+
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frames_columns_are_matched_by_name(frame_of, tmp_path):
+    Index(frame_of({"a": [0, 9], "b": [9, 0]})).save(tmp_path / "index")
+    index, turned = Index.load(tmp_path / "index"), frame_of({"b": [9], "a": [1]})
+    assert index.query(turned, 1).indices == index.query_radius(turned, 1).indices == 0
+    assert index.add(turned) == index.query([1, 9], 1).indices == 2

@@ -16,7 +16,8 @@ from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.meaning import read_column
 from nearkin.learn.columns.table import Table, joined
 from nearkin.learn.columns.targets import holds_classes
-from nearkin.learn.fitting import Settings, fit_table
+from nearkin.learn.fitting import fit_table
+from nearkin.learn.settings import Settings
 from nearkin.learn.stored import load_model
 from nearkin.learn.summary import summary_of
 from nearkin.learn.table_study import TableStudy

@@ -2,11 +2,13 @@
 
 import abc
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 
 from nearkin.search.tensors import to_host
 from nearkin.search.validation import is_dask
@@ -26,6 +28,19 @@ def lazy_on_dask(method: Method) -> Method:
         return lazy_answer(self, method.__name__, X, *arguments)
 
     return cast(Method, routed)
+
+
+def require_y(model: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(model).__name__} requires y to be passed, but the target y is None"
+        )
+
+
+def warn_of_column(y: Any, stacklevel: int) -> None:
+    if getattr(y, "shape", ())[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=stacklevel + 1)
 
 
 class Classifying(ClassifierMixin):

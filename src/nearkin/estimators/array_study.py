@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.learn import vote
-from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.column import Column
 from nearkin.learn.contributions import as_shares, terms_of
 from nearkin.learn.explanation import Explanation, Nearby, plain
 from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed

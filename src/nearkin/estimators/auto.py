@@ -7,17 +7,23 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators.answering import Classifying, Estimating, lazy_on_dask
+from nearkin.estimators.answering import (
+    Classifying,
+    Estimating,
+    lazy_on_dask,
+    require_y,
+    warn_of_column,
+)
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.saving import Savable
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.table import Table, as_table
 from nearkin.learn.extending import extended
-from nearkin.learn.fitting import Settings, fit_table
+from nearkin.learn.fitting import fit_table
 from nearkin.learn.labels import check_comparable
+from nearkin.learn.settings import Settings
 from nearkin.learn.stored import from_stored, to_stored
 from nearkin.learn.study import Study
 from nearkin.learn.summary import summary_of
@@ -73,13 +79,8 @@ class _Automatic(Inspectable, Savable):
         `row_names`, or by a frame's index.
         """
         settings = Settings(is_classifier(self), **self.get_params(deep=False))
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        if getattr(y, "shape", ())[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        require_y(self, y)
+        warn_of_column(y, 2)
         settings = dataclasses.replace(settings, device=settings.device or tensors.device_of(X))
         return self._adopt(fit_table(as_table(X, row_names), y, sample_weight, settings))
 

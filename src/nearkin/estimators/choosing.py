@@ -108,10 +108,8 @@ def _as_rows(X: Any) -> Any:
 
 
 def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, str]:
-    labels, scores = (
-        np.asarray(as_labels(tensors.to_host(y))),
-        sweep.CLASS_SCORES + sweep.AMOUNT_SCORES,
-    )
+    labels = np.asarray(as_labels(tensors.to_host(y)))
+    scores = sweep.CLASS_SCORES + sweep.AMOUNT_SCORES
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(
             f"X has {count} rows, so y needs {count} targets, not shape {labels.shape}"

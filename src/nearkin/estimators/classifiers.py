@@ -4,9 +4,8 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
-from nearkin.estimators.answering import Classifying, lazy_on_dask
+from nearkin.estimators.answering import Classifying, lazy_on_dask, warn_of_column
 from nearkin.estimators.voting import NearestVoting, RadiusVoting, Voting
 from nearkin.learn import vote
 from nearkin.learn.labels import class_weights, encode, joined_classes
@@ -18,9 +17,8 @@ class _Classifier(Classifying, Voting):
     ties = "first"
 
     def _take_in(self, y: np.ndarray, *, more: bool = False) -> None:
-        if y.ndim == 2 and y.shape[1] == 1 and not more:
-            message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        if not more:
+            warn_of_column(y, 4)
         self._outputs: list[tuple[np.ndarray, np.ndarray]] = [
             joined_classes(*self._outputs[output], column) if more else encode(column)
             for output, column in enumerate(y.reshape(len(y), -1).T)

@@ -67,10 +67,8 @@ def _totals(model: Any, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
 
 
 def _codes(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
-    places, (met, codes) = (
-        {label: code for code, label in enumerate(classes.tolist())},
-        encode(np.asarray(y)),
-    )
+    places = {label: code for code, label in enumerate(classes.tolist())}
+    (met, codes) = encode(np.asarray(y))
     return np.array([places[label] for label in met.tolist()], np.int64)[codes] if len(y) else codes
 
 

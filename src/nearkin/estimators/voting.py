@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_array
 
+from nearkin.estimators.answering import require_y
 from nearkin.estimators.base import NeighborsBase, is_plain
 from nearkin.estimators.inspection import Inspectable
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
@@ -64,10 +65,7 @@ class Voting(Inspectable, NeighborsBase):
         A sample weight scales a row's vote, and a row of weight 0 is never a neighbour.
         Explanations call the rows by `row_names`, or by a frame's index.
         """
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        require_y(self, y)
         before = vars(self).copy()
         try:
             if is_dask(X):

@@ -105,10 +105,8 @@ def _holds_units(body: Grid) -> bool:
     """Whether the first row has words above several columns of numbers, and little else."""
     if len(body.lines) < 2:
         return False
-    tops, numeric = (
-        _top(body),
-        np.array([is_quantity(trimmed(c[1:])).mean() > 0.5 for c in body.columns]),
-    )
+    tops = _top(body)
+    numeric = np.array([is_quantity(trimmed(c[1:])).mean() > 0.5 for c in body.columns])
     worded = ~is_gap(tops, GAPS)
     labels = worded & ~numeric & ~flags(pc.match_substring_regex(tops, r"(?i)^([-(\[]|units?\b)"))
     enough = worded[numeric].sum() >= max(2, numeric.sum() / 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.learn import vote
 from nearkin.learn.ballots import Ballots
-from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.column import Column
 from nearkin.learn.columns.table import Table
 from nearkin.learn.intervals import Calibration
 from nearkin.learn.pool import Pool

@@ -7,7 +7,8 @@ import numpy as np
 
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.coding import coding_for
-from nearkin.learn.columns.meaning import GAP, UNSEEN, Column, read_column, read_like
+from nearkin.learn.columns.column import GAP, UNSEEN, Column
+from nearkin.learn.columns.meaning import read_column, read_like
 from nearkin.learn.columns.table import Table
 from nearkin.learn.columns.targets import gaps_in, targets_of
 from nearkin.learn.fitting import row_weights

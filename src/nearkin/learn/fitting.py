@@ -1,83 +1,29 @@
 """From a table and its settings to a tuned model."""
 
-import dataclasses
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from nearkin.learn import weights as kernels
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns import targets
-from nearkin.learn.columns.coding import SCALINGS, Distance
+from nearkin.learn.columns.coding import Distance
 from nearkin.learn.columns.table import Table, listed
 from nearkin.learn.labels import checked_weights, class_weights, encode
+from nearkin.learn.settings import Settings
 from nearkin.learn.summary import counted
 from nearkin.learn.training import Training, read_columns
 from nearkin.learn.tuning.choices import ROWS, Choices, choose
 from nearkin.learn.tuning.records import canonical, originals_of
 from nearkin.learn.tuning.relevance import leaks
-from nearkin.learn.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES, check_spread
+from nearkin.learn.tuning.sweep import check_spread
 from nearkin.search import tensors
-from nearkin.search.catalogue import POWERS, check_metric
-from nearkin.search.validation import ParameterError
+from nearkin.search.catalogue import POWERS
 from nearkin.show.progress import progress
 
 _LEAST_ROWS = 3
 _LARGE = 500_000  # cells, from which a fit shows its progress
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """The parameters of the automatic estimators, which describe them."""
-
-    classifying: bool
-    n_neighbors: int | None = None
-    weights: str | None = None
-    metric: str | None = None
-    p: float | None = None
-    scaling: str | None = None
-    column_weights: Any = None
-    scoring: str | None = None
-    drop: Any = None
-    keep: Any = None
-    categorical: Any = None
-    missing: Any = None
-    progress: bool | None = None
-    n_jobs: int | None = None
-    device: Any = None
-    class_weight: Any = None
-    any_k: bool = False
-
-    def __post_init__(self) -> None:
-        choices = {
-            "weights": kernels.NAMES,
-            "metric": (*POWERS, "minkowski", "cosine"),
-            "scaling": SCALINGS,
-            "scoring": CLASS_SCORES if self.classifying else AMOUNT_SCORES,
-            "column_weights": ("equal", "learn"),
-            "class_weight": ("balanced",),
-        }
-        for name, names in choices.items():
-            value, mapped = getattr(self, name), name in ("column_weights", "class_weight")
-            known = (
-                value in names if isinstance(value, str) else mapped and isinstance(value, Mapping)
-            )
-            if value is not None and not known:
-                options = ", ".join(map(repr, names)) + ", a dict" * mapped
-                raise ParameterError(f"{name} must be {options} or None, not {value!r}")
-        k = self.n_neighbors
-        if k is not None and not (isinstance(k, numbers.Integral) and k >= 1):
-            raise ParameterError(f"n_neighbors must be a whole number from 1 or None, not {k!r}")
-        check_metric(self.metric, self.p)
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """As the estimator takes them."""
-        others = ("classifying",) if self.classifying else ("classifying", "class_weight", "any_k")
-        return {name: value for name, value in vars(self).items() if name not in others}
 
 
 def fit_table(table: Table, y: Any, sample_weight: Any, settings: Settings) -> TableModel:

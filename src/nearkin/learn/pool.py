@@ -92,10 +92,8 @@ class Pool:
 
     def lists(self, queries: np.ndarray, places: int) -> tuple[Lists, np.ndarray]:
         """Whoever fills each query's first places, and which of the totals each is."""
-        near, totals = (
-            self.totals.seated(self.near(queries, places, "uniform").apart()),
-            self.totals,
-        )
+        near = self.totals.seated(self.near(queries, places, "uniform").apart())
+        totals = self.totals
         weights, values = totals.weights[near.rows], totals.targets[near.rows]
         values = values * weights if values.dtype.kind == "f" else values
         return Lists(

@@ -8,8 +8,8 @@ import numpy as np
 from nearkin.learn import weights as kernels
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.coding import SCALINGS, Coding, Distance, Layout, Levels, Scale
-from nearkin.learn.columns.meaning import GAP, UNSEEN, Column
-from nearkin.learn.fitting import Settings
+from nearkin.learn.columns.column import GAP, UNSEEN, Column
+from nearkin.learn.settings import Settings
 from nearkin.learn.training import Training
 from nearkin.learn.tuning.choices import Tuned
 from nearkin.learn.tuning.curve import ERROR_NAMES, Curve

@@ -12,7 +12,7 @@ from nearkin.search.locks import cached_property
 from nearkin.search.tensors import to_host
 
 if TYPE_CHECKING:
-    from nearkin.learn.columns.meaning import Column
+    from nearkin.learn.columns.column import Column
 
 RUNNERS_UP = 3
 _SAMPLE = 256

@@ -6,7 +6,8 @@ import numpy as np
 
 from nearkin.learn import vote
 from nearkin.learn.automatic import TableModel
-from nearkin.learn.columns.meaning import Column, cell_text
+from nearkin.learn.columns.column import Column
+from nearkin.learn.columns.meaning import cell_text
 from nearkin.learn.columns.screening import IDENTIFYING
 from nearkin.learn.columns.table import as_table
 from nearkin.learn.contributions import as_shares, terms_of

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learn.columns.meaning import Column, read_column, read_like
+from nearkin.learn.columns.column import Column
+from nearkin.learn.columns.meaning import read_column, read_like
 from nearkin.learn.columns.screening import is_unnamed, reasons_to_leave_out
 from nearkin.learn.columns.table import Table, cells_of
 from nearkin.learn.columns.targets import gaps_in, targets_of

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearkin.search import costs
+from nearkin.search.backing import aligned_beside
 from nearkin.search.engine import Engine, Material, Worker, worker_of
 from nearkin.search.kernels.cells import FACTS, Scan, search_cells
 from nearkin.search.kernels.codes import (
@@ -35,7 +36,6 @@ from nearkin.search.kernels.tiles import (
     fill_starts,
     score_rows,
 )
-from nearkin.search.mapping import aligned_beside
 from nearkin.search.partition import Partition, exact_points
 from nearkin.search.threads import share, slices
 

@@ -172,14 +172,10 @@ class ClusterIndex:
 
     def query_radius(self, Q: Any, radius: Any, *, order: str = "distance") -> RadiusNeighbors:
         """As `Index.query_radius`. Its size is not known beforehand, so the answer is fetched."""
-        if order not in ("distance", "row"):
-            raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-        edges = np.cumsum([0, *(block.size for block in self.blocks(Q))])
+        by_row, blocks = validation.is_by_row(order), self.blocks(Q)
+        edges = np.cumsum([0, *(block.size for block in blocks)])
         radii = np.split(validation.as_radii(radius, edges[-1], signed=self._signed), edges[1:])
-        lazy = [
-            self.within(b, r, by_row=order == "row")
-            for b, r in zip(self.blocks(Q), radii, strict=False)
-        ]
+        lazy = [self.within(b, r, by_row=by_row) for b, r in zip(blocks, radii, strict=False)]
         parts = [found.rows for found in self._client.gather(self._client.compute(lazy))]
         return RadiusNeighbors(
             np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),

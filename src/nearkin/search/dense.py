@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search.backing import empty_beside
 from nearkin.search.kernels.collector import Batch
 from nearkin.search.kernels.formulas import table_of
 from nearkin.search.kernels.frames import Points, points_of
 from nearkin.search.locks import cached_property
-from nearkin.search.mapping import empty_beside
 from nearkin.search.metrics import NOTHING, Metric
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces
-from nearkin.search.validation import copy_checked, storage_for
+from nearkin.search.validation import copy_checked, copy_rows, storage_for
 
 
 class DenseSpace(Space):
@@ -27,8 +27,7 @@ class DenseSpace(Space):
         self._pieces = pieces(count, given.shape[1] * (8 if metric.embeds else 1))
 
         def take_in(some: slice) -> None:
-            target = self.source[some]
-            copy_checked(target if self.source is given else given[some], target, "X", some.start)
+            target = copy_rows(given, self.source, some)
             if metric.recodes:
                 self.rows[some] = metric.recode(target)
             if metric.has_factors:

@@ -15,6 +15,7 @@ from nearkin.search.threads import for_each, pieces
 from nearkin.search.validation import (
     check_square,
     copy_checked,
+    copy_rows,
     is_sparse,
     negative_distance,
     storage_for,
@@ -81,8 +82,9 @@ class GivenSpace(Space):
             self.source = storage_for(given, np.float64 if blocks else None, copy=copy)
 
             def take_in(some: slice) -> None:
-                target = self.source[some]
-                self._copy(target if self.source is given else given[some], target, "X", some.start)
+                self._check_signs(
+                    copy_rows(given, self.source, some, gaps=self._gaps), "X", some.start
+                )
 
             for_each(pieces(*given.shape), threads, take_in)
         self.table = table_of(Formula.GIVEN, np.empty((0, 1)))
@@ -90,6 +92,9 @@ class GivenSpace(Space):
 
     def _copy(self, source: np.ndarray, target: np.ndarray, name: str, first_row: int) -> None:
         copy_checked(source, target, name, first_row, gaps=self._gaps)
+        self._check_signs(target, name, first_row)
+
+    def _check_signs(self, target: np.ndarray, name: str, first_row: int) -> None:
         if self._blocks is None and target.min() < 0:
             row, column = np.argwhere(target < 0)[0]
             raise negative_distance(name, target[row, column], first_row + row, column)

@@ -13,7 +13,8 @@ class GraphIndex:
     """Like `Index` with "precomputed", for rows and queries that may be sparse graphs."""
 
     def __init__(self, graph: Any) -> None:
-        self._source = _checked(graph if validation.is_sparse(graph) else _full(graph), "X")
+        """Dense distances have been checked, and serve only to say how many rows there are."""
+        self._source = _checked(graph, "X") if validation.is_sparse(graph) else graph
         validation.check_square(self._source)
         self._allowed = np.ones(self._source.shape[0], bool)
 

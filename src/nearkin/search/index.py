@@ -11,12 +11,12 @@ from nearkin.search import costs, tensors, validation
 from nearkin.search.catalogue import MetricChoice, check_metric
 from nearkin.search.holdings import Holdings
 from nearkin.search.locks import Lock, cached_property
-from nearkin.search.merging import Neighbors, RadiusNeighbors, merge, radius_order, without_own
+from nearkin.search.merging import Neighbors, RadiusNeighbors
 from nearkin.search.planner import ALGORITHMS, UNPLANNED, Plan
 from nearkin.search.segment import Choice, Recipe, Segment, joined
 from nearkin.search.space import Space
 from nearkin.storage import archive
-from nearkin.storage.checks import require
+from nearkin.storage.checks import is_of, require
 
 
 class Index:
@@ -81,7 +81,7 @@ class Index:
             "n_jobs": n_jobs,
             "device": device,
         }
-        X = tensors.stacked(X)
+        X, self._names = tensors.stacked(X), validation.column_names(X)
         self._recipe, self._home = Recipe(X, self._options), tensors.device_of(X)
         first = Segment.of(self._recipe, X, copy=copy and not isinstance(X, np.memmap))
         self._columns, self._sparse = first.rows.shape[1], validation.is_sparse(first.rows)
@@ -121,15 +121,14 @@ class Index:
         """Take in a copy of more rows, and return their ids, which count on from the last."""
         if self._options["metric"] == "precomputed":
             raise ValueError("rows cannot be added to precomputed distances")
-        checked = self._checked_rows(rows)
+        checked = self._checked_rows(validation.in_order_of(self._names, rows))
         with self._lock.here():
             first = self._held.issued
             validation.check_count(self._held.size + checked.shape[0])
             if checked.shape[0]:
                 self._commit(self._held.added(self._recipe, checked))
-        return tensors.on_device(
-            np.arange(first, first + checked.shape[0]), tensors.device_of(rows)
-        )
+        ids = np.arange(first, first + checked.shape[0])
+        return tensors.on_device(ids, tensors.device_of(rows))
 
     def _checked_rows(self, rows: Any) -> Any:
         if self._recipe.device is None:
@@ -168,20 +167,16 @@ class Index:
 
     def _chosen(self, held: Holdings, among: Any) -> tuple[Choice, ...]:
         """The latest mask is remembered, so that it can earn an engine of its own."""
-        mask = (
-            self._only if among is None else validation.as_mask(tensors.to_host(among), held.issued)
-        )
+        mask = self._only
+        if among is not None:
+            mask = validation.as_mask(tensors.to_host(among), held.issued)
         if mask is None:
             return held.choices
         last = self._last_among
         if not (last and last[0] is held and (last[1] is mask or np.array_equal(last[1], mask))):
             mask = mask if among is None else mask.copy()
             choices = (choice.within(mask) for choice in held.choices)
-            last = self._last_among = (
-                held,
-                mask,
-                tuple(choice for choice in choices if choice.count),
-            )
+            last = self._last_among = held, mask, tuple(each for each in choices if each.count)
         return last[2]
 
     def query(self, Q: ArrayLike | None, k: int, *, among: ArrayLike | None = None) -> Neighbors:
@@ -206,11 +201,10 @@ class Index:
         k = validation.as_k(k, size, Q is None)
         validation.check_answer(count, k)
         self._latest = choices[0]
-        if len(choices) == 1 and (Q is not None or _is_whole(held)):
-            return Neighbors(*self._delivered(choices[0].search(queries, k), Q))
-        return Neighbors(*self._delivered(_nearest(held, choices, queries, k), Q))
+        return Neighbors(*self._delivered(held.nearest(choices, queries, k), Q))
 
     def _as_queries(self, Q: Any) -> Any:
+        Q = validation.in_order_of(self._names, Q)
         if self._recipe.device is None:
             return self._space.as_queries(tensors.to_host(Q))
         from nearkin.search.device.rows import as_queries
@@ -234,10 +228,9 @@ class Index:
         `radius` is one number, or one for each query. Each query's rows come nearest first, or in
         the order of their ids. `Q=None` and `among` are as in `query`.
         """
-        if order not in ("distance", "row"):
-            raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-        held, space, by_row = self._held, self._space, order == "row"
-        queries = None if Q is None else space.as_queries(tensors.to_host(Q))
+        held, space, by_row = self._held, self._space, validation.is_by_row(order)
+        given = tensors.to_host(validation.in_order_of(self._names, Q))
+        queries = None if Q is None else space.as_queries(given)
         if len(held.choices) > 1:
             held = self._settled(held.size if queries is None else queries.shape[0], 1)
         signed = space.metric.name in ("inner_product", "a function")
@@ -245,17 +238,14 @@ class Index:
         radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
         choices = self._chosen(held, among)
         self._latest = choices[0] if choices else None
-        if len(choices) == 1 and (Q is not None or _is_whole(held)):
-            found = choices[0].search_radius(queries, radii, by_row=by_row)
-        else:
-            found = _within(held, choices, queries, radii, by_row=by_row)
+        found = held.within(choices, queries, radii, by_row=by_row)
         return RadiusNeighbors(*self._delivered(found, Q))
 
     @property
     def _source(self) -> Any:
         """All the rows, in one table."""
         with self._lock.here():
-            if not _is_whole(held := self._held):
+            if not (held := self._held).is_whole:
                 self._commit(held._replace(choices=(joined(list(held.choices)),)))
             return self._held.choices[0].segment.rows
 
@@ -290,12 +280,13 @@ class Index:
         state = {"X": X, "options": self._options, "home": self._home, "issued": held.issued}
         rows = None if self._only is None else np.flatnonzero(self._only)
         kept = held.ids() if first is None and held.size < X.shape[0] else None
-        return state | {"rows": rows, "ids": first, "kept": kept}
+        return state | {"rows": rows, "ids": first, "kept": kept, "names": self._names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Index.__init__(self, state["X"], **state["options"], copy=False)
         (choice,), self._home = self._held.choices, state.get("home")
-        issued = state["issued"]
+        issued, self._names = state["issued"], state.get("names")
+        require(is_of(self._names, list[str] | None), "names")
         require(type(issued) is int and choice.count <= max(issued, 1) < 2**63, "count of ids")
         if (ids := state.get("ids")) is not None:
             choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
@@ -328,32 +319,3 @@ class Index:
             options = state["options"] | {"device": device}
             index.__setstate__(state | {"options": options, "home": None, "rows": None})
             return index
-
-
-def _is_whole(held: Holdings) -> bool:
-    return len(held.choices) == 1 and held.choices[0].mask is None
-
-
-def _own_rows(held: Holdings) -> Any:
-    return joined(list(held.choices)).segment.rows
-
-
-def _nearest(held: Holdings, choices: tuple[Choice, ...], queries: Any, k: int) -> list[np.ndarray]:
-    if queries is None:
-        return without_own(held.ids(), *_nearest(held, choices, _own_rows(held), k + 1))
-    parts = [choice.search(queries, min(k, choice.count)) for choice in choices]
-    return merge([[tensors.to_host(column) for column in part] for part in parts], k)
-
-
-def _within(
-    held: Holdings, choices: tuple[Choice, ...], queries: Any, radii: np.ndarray, *, by_row: bool
-) -> RadiusNeighbors:
-    if not choices:
-        return RadiusNeighbors(
-            np.zeros(len(radii) + 1, np.int64), np.empty(0), np.empty(0, np.int64)
-        )
-    if queries is None:
-        found = _within(held, choices, tensors.to_host(_own_rows(held)), radii, by_row=by_row)
-        return found.only(found.indices != held.ids()[found.owners])
-    parts = [choice.search_radius(queries, radii, by_row=True) for choice in choices]
-    return radius_order(parts, by_row=by_row)[0]

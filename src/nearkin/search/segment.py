@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.search import costs, tensors, validation
+from nearkin.search.backing import empty_beside, is_mapped
 from nearkin.search.catalogue import device_metric, space_for
 from nearkin.search.locks import cached_property
-from nearkin.search.mapping import empty_beside, is_mapped
 from nearkin.search.merging import Answer, RadiusNeighbors
 from nearkin.search.planner import UNPLANNED, Plan, Planner
 from nearkin.search.radius import USUAL_K, search_radius

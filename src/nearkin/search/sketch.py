@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nearkin.search.backing import aligned_beside, empty_beside
 from nearkin.search.kernels.codes import encoder
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import FLOOR, Frame, Points, points_of
@@ -11,7 +12,6 @@ from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalis
 from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
 from nearkin.search.kernels.tiles import Coding
-from nearkin.search.mapping import aligned_beside, empty_beside
 from nearkin.search.partition import framed, sample_of
 from nearkin.search.threads import for_each, slices
 

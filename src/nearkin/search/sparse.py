@@ -31,6 +31,7 @@ class SparseSpace(Space):
     def __init__(self, given: Any, metric: Metric) -> None:
         self.metric, self.source = metric, as_sparse_rows(given, "X")
         self.table = _table(metric.formula, self.source, self._factors(self.source, "X", 0))
+        self.source.data = self.table.rows[:-1]  # so that the values are kept once
         self.row_cost = 20 + 10 * self.source.nnz / self.source.shape[0]
 
     def _factors(self, rows: Any, name: str, first_row: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearkin.search import costs
+from nearkin.search.backing import aligned_beside
 from nearkin.search.engine import Engine, Material, Worker, worker_of
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import gather, rounding
@@ -13,7 +14,6 @@ from nearkin.search.kernels.splits import split
 from nearkin.search.kernels.structs import Callback, aligned, launch
 from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
-from nearkin.search.mapping import aligned_beside
 from nearkin.search.partition import Partition, splitter_for
 from nearkin.search.threads import share, slices
 
@@ -78,10 +78,8 @@ class TreeEngine(Engine):
         self.sketch, self.description = material.sketch, f"{np.dtype(dtype)} boxes and leaves"
         self.likely_work = min(count / 20, 5 * 1.5 ** min(columns, 50))
         self.partition = Partition(material.points, material.rows, material.frame, _REGION, dtype)
-        self.rows, leaves = (
-            np.empty_like(material.rows),
-            aligned_beside(material.points.values, count * columns, dtype),
-        )
+        self.rows = np.empty_like(material.rows)
+        leaves = aligned_beside(material.points.values, count * columns, dtype)
         level = _plant(material, self.partition, self.rows, leaves)
         boxes, children = _raise(level, columns)
         self._height = len(children)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import psutil
 
-from nearkin.search.mapping import empty_beside
+from nearkin.search.backing import empty_beside
 
 MOST_ROWS = 2**31 - 2
 LARGE = 2**28  # bytes from which a result is checked against the free memory
@@ -83,6 +83,21 @@ def as_table(values: Any, name: str) -> np.ndarray:
     return cells
 
 
+def column_names(values: Any) -> list[str] | None:
+    """A data frame's, if they are all different words."""
+    arrow = hasattr(type(values), "column_names")
+    names = list(values.column_names if arrow else getattr(values, "columns", ()))
+    return names if set(map(type, names)) == {str} and len(set(names)) == len(names) else None
+
+
+def in_order_of(names: list[str] | None, values: Any) -> Any:
+    """A frame that has these same columns, in their order. Anything else is left as it is."""
+    own = names and column_names(values)
+    if not (names and own) or own == names or set(own) != set(names):
+        return values
+    return values.select(names) if hasattr(type(values), "select") else values[names]
+
+
 def check_conversion(given: Any, array: Any, name: str) -> None:
     """Lists and data frames that mix whole numbers with floats become floats without a word."""
     frame = hasattr(given, "iloc")
@@ -134,6 +149,13 @@ def copy_checked(
             f"{name} has {source[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
             "hold exactly; subtract an offset from the column, or convert it to float yourself"
         )
+
+
+def copy_rows(given: Any, stored: np.ndarray, some: slice, *, gaps: bool = False) -> np.ndarray:
+    """Check some of X's rows on their way into what `storage_for` gave, and return them."""
+    target = stored[some]
+    copy_checked(target if stored is given else given[some], target, "X", some.start, gaps=gaps)
+    return target
 
 
 def _rounded_off(source: np.ndarray, floats: np.ndarray) -> Any:
@@ -247,6 +269,12 @@ def as_radii(radius: Any, count: int, *, signed: bool) -> np.ndarray:
     if wrong.any():
         raise ValueError(f"a radius must be at least 0, not {radii[wrong][0]}")
     return np.broadcast_to(radii.astype(np.float64), count)
+
+
+def is_by_row(order: str) -> bool:
+    if order not in ("distance", "row"):
+        raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
+    return order == "row"
 
 
 def refuse_overflow(distances: np.ndarray, indices: np.ndarray, first_query: int) -> NoReturn:

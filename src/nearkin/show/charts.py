@@ -56,10 +56,8 @@ def plot_column_weights(study: "Study", ax: Any) -> Any:
 
 def plot_confusion(evaluation: "Evaluation", ax: Any) -> Any:
     assert evaluation.classes is not None
-    labels, sizes = (
-        evaluation.classes.tolist(),
-        np.bincount(evaluation.actual, minlength=len(evaluation.classes)),
-    )
+    labels = evaluation.classes.tolist()
+    sizes = np.bincount(evaluation.actual, minlength=len(evaluation.classes))
     kept = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
     places = np.full(len(labels), len(kept))
     places[kept] = np.arange(len(kept))

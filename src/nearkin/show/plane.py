@@ -45,11 +45,9 @@ def plane_for(study: "Study", why: "Explanation | None", columns: Any) -> Plane:
     ]
     if len(chosen) == 1:  # the target takes the other axis
         classes = None if study.classes is None else study.classes.tolist()
-        names, values, ticks = (
-            [*names, study.target_name],
-            [*values, study.targets],
-            [*ticks, classes],
-        )
+        names = [*names, study.target_name]
+        values = [*values, study.targets]
+        ticks = [*ticks, classes]
         if why:
             query.append(
                 why.prediction

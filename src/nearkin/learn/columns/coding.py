@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.learn.columns.meaning import UNSEEN, Column
+from nearkin.learn.columns.column import UNSEEN, Column
 from nearkin.search.locks import cached_property
 from nearkin.search.threads import for_each, slices, thread_count
 

@@ -11,86 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.learn.columns import spelling
+from nearkin.learn.columns.column import GAP, TRUTHS, UNSEEN, Column
 from nearkin.learn.columns.spelling import DAY, GAPS, NUMBER_GAPS, Ambiguous, floats
 from nearkin.learn.columns.table import Table, loose_name
-from nearkin.search.locks import cached_property
 
-GAP, UNSEEN = -1, -2  # among a category's codes
 _SERIAL_1970 = 25_569
 _ZONED, _LOCAL = "zoned", "local"  # the units of timestamps
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
-_TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
 _REMEDIES = {
     "decimal": ("--decimal point or --decimal comma", "convert the column to numbers"),
     "dates": ("--dates dmy or --dates mdy", "convert the column to dates"),
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Column:
-    name: str
-    kind: str  # "number", "date" (in days since 1970), "time" (in days) or "category"
-    values: np.ndarray  # float64 with NaN for a gap, or places in `levels`
-    levels: list[str] = dataclasses.field(default_factory=list)
-    unit: str = ""
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: np.ndarray) -> "Column":
-        return Column(self.name, self.kind, self.values[rows], self.levels, self.unit)
-
-    @property
-    def gaps(self) -> np.ndarray:
-        return self.values == GAP if self.kind == "category" else np.isnan(self.values)
-
-    @cached_property
-    def reach(self) -> float:
-        return float(np.fmax.reduce(abs(self.values), initial=0))
-
-    def tidied(self) -> "Column":
-        """With only the levels that occur, commonest first, whatever the order of the rows."""
-        if self.kind != "category":
-            return self
-        counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:].tolist()
-        order = sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], self.levels[i]))
-        codes = np.full(len(self.levels) + 1, GAP, np.int32)
-        codes[order] = np.arange(len(order))
-        return Column(self.name, self.kind, codes[self.values], [self.levels[i] for i in order])
-
-    def shown(self, rows: Any) -> list[Any]:
-        """Some cells as plain Python values, with None for a gap."""
-        values = self.values[rows].tolist()
-        if self.kind == "category":
-            return [self.levels[code] if code >= 0 else None for code in values]
-        if self.kind == "number":
-            return [value if value == value else None for value in values]
-        stamps = (str(np.datetime64(round(v * DAY), "s")) if v == v else "" for v in values)
-        if self.kind == "time":
-            return [stamp[11:] or None for stamp in stamps]
-        return [stamp.removesuffix("T00:00:00").replace("T", " ") or None for stamp in stamps]
-
-    @cached_property
-    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
-        loose: dict[str, int] = {}
-        for code, level in enumerate(self.levels):
-            loose[_loose_level(level)] = UNSEEN if _loose_level(level) in loose else code
-        return {level: code for code, level in enumerate(self.levels)}, loose
-
-    def code_of(self, text: str, markers: tuple[str, ...]) -> int:
-        """The same level or, failing that, the one level that is only spelt differently."""
-        exact, loose = self._codes
-        if text in exact:
-            return exact[text]
-        return GAP if text.lower() in markers else loose.get(_loose_level(text), UNSEEN)
-
-
-def _loose_level(level: str) -> str:
-    try:
-        return repr(float(level))
-    except ValueError:
-        return _TRUTHS.get(loose_name(level), loose_name(level).rstrip("."))
 
 
 def read_column(table: Table, place: int, *, categorical: bool = False) -> Column:
@@ -117,7 +49,7 @@ def _meant(table: Table, name: str, levels: list[str], counts: np.ndarray) -> np
     loose = [loose_name(level).rstrip(".") for level in levels]
     answers = {"yes", "no"} <= set(loose)  # beside which Y and N can mean nothing else
     for code in sorted(range(len(levels)), key=lambda code: (-counts[code], levels[code])):
-        answer = _TRUTHS.get(loose[code]) if answers else None
+        answer = TRUTHS.get(loose[code]) if answers else None
         usual = commonest.setdefault(f"\0{answer}" if answer else loose[code], code)
         same = len({unicodedata.normalize("NFC", levels[each]) for each in (code, usual)}) == 1
         if usual != code and (same or answer or _SLIP * counts[code] <= counts[usual]):
@@ -133,7 +65,7 @@ def _word_gaps(levels: list[str]) -> tuple[str, ...]:
     coded = codes and (
         not others or any(len(level) == 2 and not level.isdigit() for level in others)
     )
-    answers = {level.lower() for level in others} <= set(_TRUTHS) and others
+    answers = {level.lower() for level in others} <= set(TRUTHS) and others
     return tuple(gap for gap in GAPS if gap != "na" or not coded or answers)
 
 
@@ -159,12 +91,8 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
         raise ValueError(f"column {known.name!r} {has}, unlike the one that was fitted; convert it")
     if typed and (typed.kind == known.kind or typed.gaps.all()):
         return _as_fitted(typed.values, np.False_, table, known)
-    if (
-        table.file
-        and typed
-        and (known.kind, typed.kind) == ("date", "number")
-        and _are_serials(typed)
-    ):
+    counts_days = typed and (known.kind, typed.kind) == ("date", "number") and _are_serials(typed)
+    if table.file and typed and counts_days:
         return typed.values - _SERIAL_1970
     texts, codes = _distinct(cells)
     gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
@@ -175,9 +103,8 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
     if (strays := (~gaps & ~np.isfinite(values))[codes]).any():
         _refuse(table, place, int(strays.argmax()), _texts_at(texts, codes[strays]), known.kind)
     percents = spelling.flags(pc.match_substring(texts, "%"))
-    return _as_fitted(
-        _without_markers(np.where(gaps, np.nan, values), table), percents, table, known
-    )[codes]
+    values = _without_markers(np.where(gaps, np.nan, values), table)
+    return _as_fitted(values, percents, table, known)[codes]
 
 
 def _as_fitted(values: np.ndarray, percents: Any, table: Table, known: Column) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.column import Column
 
 _ID = re.compile(
     r"(?i:^(#|index|idx|row.?(num.*|no|id)?|key|nr\.?|no\.?)$)"

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.learn.columns.meaning import Column, read_column, read_like
+from nearkin.learn.columns.column import Column
+from nearkin.learn.columns.meaning import read_column, read_like
 from nearkin.learn.columns.table import Table, cells_of
 from nearkin.learn.labels import as_labels, is_missing, name_of
 from nearkin.search.tensors import to_host

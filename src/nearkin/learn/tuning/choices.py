@@ -83,10 +83,8 @@ def _measure(
 ) -> Choices:
     """Settle the scaling, the metric and the column weights."""
     count, columns = len(records.targets), len(records.columns)
-    queries, ks = (
-        np.arange(min(count, _SCREENING_QUERIES)),
-        _SCREENING_KS[count > _SCREENING_KS + 1],
-    )
+    queries = np.arange(min(count, _SCREENING_QUERIES))
+    ks = _SCREENING_KS[count > _SCREENING_KS + 1]
     score, kernels = "brier" if records.classes else "squared_error", [fixed.kernel or "triangular"]
 
     def best_of(rivals: list[Choices]) -> Choices:

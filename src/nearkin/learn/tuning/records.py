@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.column import Column
 from nearkin.search.repeats import hashes_of
 
 _DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is a repeat

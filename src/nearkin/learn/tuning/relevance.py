@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.learn.columns.meaning import Column
+from nearkin.learn.columns.column import Column
 from nearkin.learn.tuning.records import Records
 
 _GIVEAWAY = 0.95  # of the target's spread, removed by one column's value
