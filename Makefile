@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint wheel stress fuzz bounds bench gpu
 
 demo: .venv/has-nearkin
 	$(BIN)/python examples/penguins.py build/demo
@@ -14,6 +14,27 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
+
+# As a user gets it: built, and installed with no extras outside this folder.
+wheel:
+	PYTHON=$(PYTHON) .ci/try-install
+
+# The property tests, on new seeds, again and again.
+MINUTES ?= 30
+stress: .venv/has-test
+	end=$$(($$(date +%s) + 60 * $(MINUTES))); while [ $$(date +%s) -lt $$end ]; do \
+		HYPOTHESIS_PROFILE=fresh $(BIN)/pytest -q -m hypothesis || exit; done
+
+fuzz: .venv/has-fuzz
+	for target in models columns files; do mkdir -p build/fuzz/$$target && \
+		$(BIN)/python tests/fuzz.py $$target build/fuzz/$$target -artifact_prefix=build/fuzz/ \
+		-max_total_time=$$((20 * $(MINUTES))) -timeout=30 -rss_limit_mb=2048 \
+		-max_len=400 -len_control=0 || exit; done
+
+# For instance, on another CPU's layout: NEARKIN_LAYOUT=512-vnni make bounds.
+bounds: .venv/has-test
+	PYTHONPATH=tests $(BIN)/pytest -q -p bounds_plugin \
+		$(addprefix tests/test_,contract.py metrics.py index.py changes.py estimators.py auto.py)
 
 # For instance: make bench ONLY="gauss-128 uniform-3", or ONLY=--fresh.
 bench: .venv/has-peers
@@ -30,7 +51,7 @@ gpu:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-nearkin
+.venv/has-test .venv/has-lint .venv/has-fuzz: .venv/has-%: .venv/has-nearkin
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
