@@ -2,28 +2,82 @@
 
 import doctest
 import importlib
+import inspect
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+import nearkin
+from nearkin.cli.app import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text("utf-8")
-]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def run_python(sample):
+    if "__main__" not in sample:
+        return exec(sample, {})
+    Path("sample.py").write_text(sample)
+    return subprocess.run([sys.executable, "sample.py"], check=True)
+
+
+def run_commands(sample):
+    """`make demo` is `test_the_demo`, and `make test` is this."""
+    header, *rows = Path("examples/penguins.csv").read_text().splitlines(keepends=True)
+    Path("known.csv").write_text("".join([header, *rows[5:]]))
+    Path("new.csv").write_text("".join([header, *rows[:5]]))
+    for program, *words in filter(None, map(shlex.split, sample.splitlines())):
+        if program == "make":
+            assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+        else:
+            result = CliRunner().invoke({"nearkin": app}[program], words, catch_exceptions=False)
+            assert result.exit_code == 0, result.stderr
+
+
+@each_page
 def test_the_samples_of_a_page(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for sample in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
-        exec(sample, {})
+    session = []
+    runners = {"python": run_python, "sh": run_commands, "pycon": session.append, "text": str}
+    for kind, sample in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        runners[kind](sample)
+    test = doctest.DocTestParser().get_doctest("\n".join(session), {}, page.name, None, 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed
+
+
+@each_page
+def test_the_links_and_source_files_of_a_page(page):
+    text = page.read_text("utf-8")
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w ]", "", each).replace(" ", "-") for each in headings]
+    for source in re.findall(r"`((?:cli|files|learn|search)/[\w/]+\.py)`", text):
+        assert (ROOT / "src/nearkin" / source).exists()
+
+
+def test_the_api_page_has_every_public_name():
+    listed = set(re.findall(r"[`.](\w+)", (ROOT / "docs/api.md").read_text("utf-8")))
+    methods = {
+        method
+        for name in nearkin.__all__
+        for base in getattr(getattr(nearkin, name), "__mro__", ())
+        if base.__module__.startswith("nearkin")
+        for method, value in vars(base).items()
+        if inspect.isfunction(value) and not method.startswith(("_", "set_"))
+    }
+    assert "query" in methods
+    assert {*nearkin.__all__, *methods} <= listed
 
 
 @pytest.mark.parametrize(
