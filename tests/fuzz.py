@@ -81,7 +81,8 @@ def models(source):
         Index.load(SCRATCH, mmap=source.ConsumeBool()).query(None, 2)
     else:
         model, rows = load(SCRATCH), np.arange(3)
-        model.n_neighbors = model.n_neighbors or 1  # None is allowed until it is needed
+        if model.n_neighbors is None:  # which is allowed until it is needed
+            model.n_neighbors = 1
         model.predict(model._rows(rows, rows))
         str(model.explain(model._rows(rows[:1], rows)))
 

@@ -392,3 +392,9 @@ def test_names_that_repeat_are_left_out_and_vectors_are_refused():
     assert AutoKNNClassifier(3).fit(frame, CLASSES).dropped_columns_.keys() == {"Name"}
     with pytest.raises(ValueError, match="a column holds vectors of 4 values; stack"):
         AutoKNNClassifier(3).fit(FRAME.assign(e=list(np.ones((len(FRAME), 4)))), CLASSES)
+
+
+@pytest.mark.parametrize("unit", ["%vol", "%/yr", "%", "mm"])
+def test_a_unit_reads_the_same_in_new_rows(unit):
+    table = {"x": [f"{n} {unit}" for n in (5, 12, 40, 900)]}
+    assert AutoKNNRegressor(1).fit(table, [1, 2, 3, 4]).predict(table).tolist() == [1, 2, 3, 4]

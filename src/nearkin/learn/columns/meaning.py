@@ -97,12 +97,11 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
     texts, codes = _distinct(cells)
     gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
     with _naming_doubts(table, place, texts, codes):
-        values = _parsed(texts, known.kind, table, known.unit).values
+        values, _, percents = _parsed(texts, known.kind, table, known.unit)
         if table.file and known.kind == "number" and np.isnan(values).all() and _are_serials(known):
             values = spelling.dates_in(texts, table.spelling) + _SERIAL_1970
     if (strays := (~gaps & ~np.isfinite(values))[codes]).any():
         _refuse(table, place, int(strays.argmax()), _texts_at(texts, codes[strays]), known.kind)
-    percents = spelling.flags(pc.match_substring(texts, "%"))
     values = _without_markers(np.where(gaps, np.nan, values), table)
     return _as_fitted(values, percents, table, known)[codes]
 
@@ -210,7 +209,7 @@ def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | 
     counts = np.bincount(codes, minlength=len(texts))
     for kind in ("number", "date", "time"):
         with _naming_doubts(table, place, texts, codes):
-            values, unit = _parsed(texts, kind, table, None)
+            values, unit, _ = _parsed(texts, kind, table, None)
         read, words = np.isfinite(values) & ~gaps, ~np.isfinite(values) & ~gaps
         if read.any() and not words.any():
             values = _without_markers(np.where(gaps, np.nan, values), table)

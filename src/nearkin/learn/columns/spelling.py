@@ -70,6 +70,7 @@ class Spelling:
 class Numbers(NamedTuple):
     values: np.ndarray  # NaN where the text is no number
     unit: str = ""
+    percents: Any = np.False_  # which were written so, and have been divided by 100
 
 
 def floats(cells: Any) -> np.ndarray:
@@ -136,7 +137,7 @@ def numbers_in(texts: Any, spelling: Spelling, unit: str | None = None) -> Numbe
         names, counts = np.unique(units[np.isfinite(values)].astype(str), return_counts=True)
         unit = str(names[counts.argmax()]) if len(names) else ""
     values[~np.isin(units, [unit, *_FREE_UNITS])] = np.nan
-    return Numbers(values, unit)
+    return Numbers(values, unit, units == "%")
 
 
 def _dressed_numbers(texts: Any, mark: str) -> tuple[np.ndarray, np.ndarray]:
