@@ -398,3 +398,9 @@ def test_names_that_repeat_are_left_out_and_vectors_are_refused():
 def test_a_unit_reads_the_same_in_new_rows(unit):
     table = {"x": [f"{n} {unit}" for n in (5, 12, 40, 900)]}
     assert AutoKNNRegressor(1).fit(table, [1, 2, 3, 4]).predict(table).tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("cells", [["5%", "12%", "40", "90%"], ["5", "12", "40%", "90"]])
+def test_a_percent_sign_on_only_some_cells(cells):
+    model = AutoKNNRegressor(1).fit({"x": cells}, [1, 2, 3, 4])
+    assert model.predict({"x": ["6%", "13%", "41%", "80%"]}).tolist() == [1, 2, 3, 4]

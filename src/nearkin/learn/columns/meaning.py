@@ -209,11 +209,16 @@ def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | 
     counts = np.bincount(codes, minlength=len(texts))
     for kind in ("number", "date", "time"):
         with _naming_doubts(table, place, texts, codes):
-            values, unit, _ = _parsed(texts, kind, table, None)
+            values, unit, percents = _parsed(texts, kind, table, None)
         read, words = np.isfinite(values) & ~gaps, ~np.isfinite(values) & ~gaps
         if read.any() and not words.any():
             values = _without_markers(np.where(gaps, np.nan, values), table)
-            return Column(table.names[place], kind, values[codes], unit=unit)
+            # Where only some have a percent sign, the others are read as new rows would be.
+            usual = Column(
+                table.names[place], kind, values[percents] if unit == "%" else values, unit=unit
+            )
+            values = _as_fitted(values, percents, table, usual)
+            return dataclasses.replace(usual, values=values[codes])
         few = counts[words].sum() <= max(1, counts[read].sum() / 50) < counts[read].sum()
         censored = spelling.flags(pc.match_substring_regex(texts, r"^[<>~≈≤≥] ?\d"))
         if (
