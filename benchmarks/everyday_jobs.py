@@ -362,12 +362,24 @@ def _(d: Data, ours: bool) -> Timed:
     return lambda: model.report(path) if ours else other.write_report(path, model, d.X, d.y)
 
 
+class Peak(int):
+    """A command's KiB. A small Python starts it, so that this process's are not counted."""
+
+
+_STARTER = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
 def _command(words: str, first: str, d: Data, ours: bool) -> Timed:
-    def run(words: str) -> None:
+    def run(words: str) -> Peak:
         program = (
             ["-m", "nearkin", *words.split()] if ours else [other.__file__, *words.split()[:2]]
         )
-        subprocess.run([sys.executable, *program], cwd=d.folder, check=True, capture_output=True)
+        starter = [sys.executable, "-S", "-c", _STARTER, sys.executable]
+        return Peak(subprocess.check_output([*starter, *program], cwd=d.folder))
 
     if first:
         run(first)

@@ -79,6 +79,8 @@ def test_a_failed_fit_leaves_no_mix_of_old_and_new():
         (model := clone(model)).fit(column(9, 0), [1, np.nan])
     with pytest.raises(ValueError, match="not fitted"):
         model.predict(column(0))
+    with pytest.raises(ValueError, match="not fitted"):
+        model.evaluate()
 
 
 def test_bad_rows_are_named():

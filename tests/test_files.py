@@ -295,6 +295,7 @@ def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
 
 def test_no_new_rows(predict):
     assert predict(SMALL, "x\n", "-t", "y") == [["x", "prediction", "confidence"]]
+    assert [row[-2:] for row in predict(SMALL, "x\n", "-t", "y", "--why")] == [["nearest", "far"]]
 
 
 def test_files_past_the_limit_or_damaged(predict, monkeypatch):

@@ -31,7 +31,12 @@ def path(tmp_path):
 @pytest.mark.parametrize(
     ("model", "rows", "y", "method"),
     [
-        (nearkin.AutoKNNClassifier(class_weight={"gold": 2}), FRAME, CLASSES, "predict_proba"),
+        (
+            nearkin.AutoKNNClassifier(class_weight={"gold": 2}, any_k=1),
+            FRAME,
+            CLASSES,
+            "predict_proba",
+        ),
         (nearkin.AutoKNNRegressor(p=np.inf), FRAME, AMOUNTS, "predict_interval"),
         (nearkin.KNeighborsClassifier(class_weight={1: 2}), X, np.arange(60) % 3, "predict_proba"),
         (nearkin.KNeighborsClassifier(), X, [1, "a", datetime.date(2020, 1, 1)] * 20, "predict"),

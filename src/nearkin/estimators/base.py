@@ -193,7 +193,7 @@ class NeighborsBase(MultiOutputMixin, Savable):
     def _restore(self, stored: dict[str, Any]) -> None:
         self._fit(stored["X"])
         if (names := stored["names"]) is not None:
-            require(is_of(names, list[str]) and len(set(names)) == self.n_features_in_, "names")
+            require(is_of(names, list[str]) and len(names) == self.n_features_in_, "names")
             self.feature_names_in_ = np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:

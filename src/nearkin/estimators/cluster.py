@@ -68,7 +68,7 @@ def _totals(model: Any, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
 
 def _codes(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
     places = {label: code for code, label in enumerate(classes.tolist())}
-    (met, codes) = encode(np.asarray(y))
+    met, codes = encode(np.asarray(y))
     return np.array([places[label] for label in met.tolist()], np.int64)[codes] if len(y) else codes
 
 

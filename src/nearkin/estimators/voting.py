@@ -169,6 +169,7 @@ class Voting(Inspectable, NeighborsBase):
         return X[:, known] if self.metric == "precomputed" else X
 
     def _folds(self, cv: Any, groups: Any) -> Any:
+        self._study()  # which says so if the model is not fitted
         if (count := self._output_count) > 1:
             raise ValueError(f"only a model of one target is evaluated, and y has {count}")
         return super()._folds(cv, groups)
@@ -227,7 +228,7 @@ class NearestVoting(KNeighborsMixin, Voting):
 
     def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
         available = self._voters - (queries is None)
-        if self._allowed is not None and k is None and 0 < available < self.n_neighbors:
+        if self._allowed is not None and k is None and 0 < available < (self.n_neighbors or 0):
             # Too few have any weight, as in a small bootstrap, so they all vote.
             k = available if self.n_neighbors <= self.n_samples_fit_ else None
         k, share = self._checked_k(k, queries), self.ties == "share"

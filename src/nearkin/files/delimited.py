@@ -42,11 +42,8 @@ def _separator(head: list[str]) -> str:
     lines = _body(head)
     sample = "".join(lines[: max(3, 2**15 // (len(lines[0]) + 1))])
     marks = [mark for mark in _SEPARATORS if mark in sample]
-    if (
-        len(marks) == 1
-        and len({line.count(marks[0]) for line in [first, *lines]}) == 1
-        and '"' not in sample
-    ):
+    sole = len(marks) == 1 and '"' not in sample
+    if sole and len({line.count(marks[0]) for line in [first, *lines]}) == 1:
         return marks[0]
     import clevercsv  # which takes longer to load than a small table takes to fit
 

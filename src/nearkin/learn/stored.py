@@ -66,7 +66,7 @@ def from_stored(stored: dict[str, Any], classifying: bool, **search: Any) -> Tab
         for fields in stored["codings"]
     ]
     layout = Layout(codings, stored["column_weights"], Distance(*stored["distance"]))
-    curve = record_of(Curve, stored["curve"])
+    curve = record_of(Curve, stored["curve"] | {"any_k": bool(stored["curve"]["any_k"])})
     model = TableModel(
         record_of(Training, stored["training"] | {"columns": columns}),
         Tuned(stored["scaling"], layout, stored["kernel"], stored["k"], curve),
