@@ -66,7 +66,7 @@ class Inputs:
     ) -> None:
         self.path, self._fitting, self._columns, self._group = train, fitting, columns, group
         self.options, self._new_options = read_options(reading), read_options(reading, new=True)
-        self.saved, self.notes, self._void = is_archive(train), list[str](), list[str]()
+        self.saved, self.notes = is_archive(train), list[str]()
 
     @functools.cached_property
     def table(self) -> Table:
@@ -77,7 +77,7 @@ class Inputs:
 
     @functools.cached_property
     def made(self) -> tuple[TableModel, Settings]:
-        return self._loaded() if self.saved else self._fitted()
+        return self._loaded() if self.saved else self._fitted([])
 
     @property
     def model(self) -> TableModel:
@@ -108,7 +108,7 @@ class Inputs:
             raise ValueError(f"{self.path} is already fitted, so {option} needs the table instead")
         return model, settings
 
-    def _fitted(self) -> tuple[TableModel, Settings]:
+    def _fitted(self, void: list[str]) -> tuple[TableModel, Settings]:
         table, given = self.table, self._fitting
         if given.target is None:
             raise ValueError(
@@ -133,7 +133,7 @@ class Inputs:
             scaling=given.scale,
             column_weights=given.column_weights,
             scoring=given.score,
-            drop=named["drop"] + grouping + self._void,
+            drop=named["drop"] + grouping + void,
             keep=named["keep"],
             categorical=named["categorical"],
             missing=list(self.options.missing),
@@ -172,12 +172,13 @@ class Inputs:
         """Fit again without any column that the new rows cannot fill, such as a final price."""
         model = self.model
         void = model.void_among(model.read(new))
+        dropped = []
         if void and not self.saved:
             kept = named_columns(self.table, self._columns)["keep"]
-            self._void = [name for name in void if name not in kept]
-        if 0 < len(self._void) < len(model.columns):
-            del self.made
-            self.notes.append(f"The rows to predict leave {self._void} empty, so that was dropped.")
+            dropped = [name for name in void if name not in kept]
+        if 0 < len(dropped) < len(model.columns):
+            self.made = self._fitted(dropped)
+            self.notes.append(f"The rows to predict leave {dropped} empty, so that was dropped.")
         elif void:
             self.notes.append(
                 f"The rows to predict leave {void} empty, unlike the training rows, so expect poor "

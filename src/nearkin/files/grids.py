@@ -73,14 +73,6 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def texts_of(column: Any) -> Any:
-    """An Arrow column of any type as text, with nothing for a gap."""
-    try:
-        return column.cast(pa.string()).fill_null("")
-    except pa.ArrowException:  # lists, records and bytes
-        return pa.array(map(as_text, column.to_pylist()), pa.string())
-
-
 def memory_allowed() -> int:
     """Bytes of text that can be read whole. Working on a table takes several times its size."""
     return int(psutil.virtual_memory().available // 8)

@@ -26,13 +26,16 @@ class Pick(NamedTuple):
             values[table.names[table.locate(name.strip())]] = value
         return values
 
+    def _typed(self, training: Training) -> dict[str, str]:
+        return self._values(Table(training.header, [], file="the training table"))
+
     def describes_a_row(self, training: Training) -> bool:
         """Rather than only naming one, by columns such as an ID."""
-        given = self._values(Table(training.header, [], file="the training table"))
+        given = self._typed(training)
         return any(column.name in given for column in training.kept)
 
     def typed_row(self, training: Training, options: ReadOptions) -> Table:
-        values = self._values(Table(training.header, [], file="the training table"))
+        values = self._typed(training)
         if absent := [column.name for column in training.kept if column.name not in values]:
             raise ValueError(f"give a value for {absent}, or leave it empty as in '{absent[0]}='")
         cells = [pa.array([values.get(name, "")]) for name in training.header]

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xlsxwriter
 
-from nearkin.files.grids import texts_of
+from nearkin.learn.columns.spelling import texts_of
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,30}))?", re.ASCII)

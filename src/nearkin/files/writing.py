@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.files.grids import texts_of
 from nearkin.files.reading import distinct_names
+from nearkin.learn.columns.spelling import texts_of
 from nearkin.storage.atomic import replacing
 
 Parts = Iterator[pa.RecordBatch]

@@ -185,11 +185,7 @@ def _without_markers(values: np.ndarray, table: Table) -> np.ndarray:
 def _distinct(cells: Any) -> tuple[Any, np.ndarray]:
     """The different texts, trimmed, and each cell's place among them."""
     cells = pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
-    try:
-        texts = cells.cast(pa.large_string())
-    except pa.ArrowException:  # lists, records and bytes
-        texts = pa.array([c if c is None else str(c) for c in cells.to_pylist()], pa.large_string())
-    coded = spelling.trimmed(texts.fill_null("")).dictionary_encode()
+    coded = spelling.trimmed(spelling.texts_of(cells, "large_string")).dictionary_encode()
     return coded.dictionary, coded.indices.to_numpy()
 
 

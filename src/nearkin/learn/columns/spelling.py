@@ -81,6 +81,14 @@ def flags(cells: Any) -> np.ndarray:
     return cells.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def texts_of(cells: Any, kind: str = "string") -> Any:
+    """An Arrow column of any type as text, with nothing for a gap."""
+    try:
+        return cells.cast(kind).fill_null("")
+    except pa.ArrowException:  # lists, records and bytes
+        return pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()], kind)
+
+
 def trimmed(texts: Any) -> Any:
     return pc.utf8_trim(texts, " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\ufeff\u202f\u3000")
 

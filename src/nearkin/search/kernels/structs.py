@@ -69,7 +69,7 @@ _word_at, _DATA = ctypes.c_ssize_t.from_address, object.__basicsize__
 
 
 def address_of(values: np.ndarray) -> int:
-    """In NumPy's C API it is an array's first field. `ctypes.data` takes five times as long."""
+    """In NumPy's C API it is an array's first field. `ctypes.data` is several times slower."""
     assert values.flags.c_contiguous
     return _word_at(id(values) + _DATA).value
 
