@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -66,6 +67,38 @@ def test_an_interrupt_stops_every_thread():
     with pytest.raises(KeyboardInterrupt):
         for_each(range(1000), 2, task)
     assert len(done) < 100
+
+
+def test_a_job_that_is_queued_though_its_thread_cannot_start_is_waited_for(monkeypatch):
+    pool, helping, done = ThreadPoolExecutor(1), threading.Event(), []
+    caller = threading.current_thread()
+
+    def submit(job):
+        pool.submit(job)
+        raise RuntimeError("can't start new thread")
+
+    def task(number):
+        if threading.current_thread() is caller:
+            assert helping.wait(30)
+        else:
+            helping.set()
+            threading.Event().wait(0.2)
+        done.append(number)
+
+    monkeypatch.setattr("nearkin.search.threads._pool", SimpleNamespace(submit=submit))
+    for_each(range(2), 2, task)
+    assert sorted(done) == [0, 1]
+
+
+def test_a_search_when_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    X, Q = make("normal", 8000, 1200, 32)
+    monkeypatch.setattr("nearkin.search.threads._pool", ThreadPoolExecutor(2))
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    found = Index(X, n_jobs=2).query(Q, 5)
+    np.testing.assert_array_equal(found, Index(X, n_jobs=1).query(Q, 5))
 
 
 def test_thread_counts(monkeypatch):

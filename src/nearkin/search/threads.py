@@ -39,6 +39,34 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
+class _Helper(Future[None]):
+    """A job whose future exists before it is queued.
+
+    `submit` can raise after it has queued a job, which some other thread will then run.
+    """
+
+    def __init__(self, job: Callable[[], None]) -> None:
+        super().__init__()
+        self._job = job
+
+    def run(self) -> None:
+        if not self.set_running_or_notify_cancel():
+            return
+        try:
+            self._job()
+        except BaseException as error:
+            self.set_exception(error)
+        else:
+            self.set_result(None)
+
+    def withdraw(self) -> bool:
+        """Make sure that the job never starts, and say whether that was in time."""
+        if not self.cancel():
+            return False
+        self._job = lambda: None  # With no thread to empty it, the queue would keep the rows alive.
+        return True
+
+
 def share(tasks: Sequence[Task], threads: int, work: Callable[[Iterator[Task]], None]) -> None:
     """Call `work` once on each thread, the caller's included, with one iterator over the tasks.
 
@@ -57,15 +85,15 @@ def share(tasks: Sequence[Task], threads: int, work: Callable[[Iterator[Task]], 
             for _ in remaining:
                 pass
 
-    helpers: list[Future[None]] = []
+    helpers = [_Helper(run) for _ in range(min(threads - len(_busy), len(tasks)) - 1)]
     try:
-        with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
-            helpers.extend(
-                _pool.submit(run) for _ in range(min(threads - len(_busy), len(tasks)) - 1)
-            )
+        # A thread may fail to start, past a limit or while Python shuts down.
+        with contextlib.suppress(RuntimeError):
+            for helper in helpers:
+                _pool.submit(helper.run)
         run()
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
+        started = [helper for helper in helpers if not helper.withdraw()]
         if started:
             wait(started)
     for helper in started:
