@@ -1,11 +1,14 @@
 """Saved models."""
 
 import datetime
+import errno
 import functools
 import io
 import json
 import operator
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from tables import customers
 
 import nearkin
 from nearkin.storage import archive
+from nearkin.storage.atomic import replacing
 
 FRAME, CLASSES, AMOUNTS = customers(60)
 X = FRAME[["income", "balance"]].set_axis([f"c{n}" for n in range(60)])
@@ -166,3 +170,36 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*model\.nearkin"):
         model.set_params(p=1).save(path)
     assert (path.read_bytes(), os.listdir(path.parent)) == (before, [path.name])
+
+
+KILLED = """
+import os, sys
+from nearkin.storage.atomic import replacing
+with replacing(sys.argv[1]):
+    os._exit(0)
+"""
+
+
+def test_the_next_save_clears_a_killed_ones_draft_but_not_a_live_ones(tmp_path):
+    path = tmp_path / "rows[1].nearkin"
+    subprocess.run([sys.executable, "-c", KILLED, path], check=True)
+    (abandoned,) = tmp_path.iterdir()
+    with replacing(path) as stream:
+        assert not abandoned.exists()
+        nearkin.Index([[1]]).save(path)
+        stream.write(b"last")
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"last")
+
+
+def test_what_windows_says_of_a_file_in_use(tmp_path, monkeypatch):
+    def deny(draft, _):
+        raise PermissionError(errno.EACCES, "Access is denied", str(draft))
+
+    nearkin.Index([[1]]).save(path := tmp_path / "rows")
+    index = nearkin.Index([[1], [2]])
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", deny)
+        patch.setattr(sys, "platform", "win32")
+        with pytest.raises(PermissionError, match="open or mapped in a program"):
+            index.save(path)
+    assert (list(tmp_path.iterdir()), len(nearkin.Index.load(path))) == ([path], 1)
