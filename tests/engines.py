@@ -11,7 +11,7 @@ from nearkin.search.partition import frame_of
 from nearkin.search.repeats import distinct_rows
 from nearkin.search.searcher import Searcher
 from nearkin.search.sketch import Sketch, Spectrum
-from nearkin.search.tree import TreeEngine
+from nearkin.search.tree import FarTreeEngine, TreeEngine
 
 METRICS = [
     ("euclidean", None),
@@ -37,6 +37,7 @@ def searchers(X, metric, p=None, threads=2, **parameters):
         "cells": CellEngine(material),
         "small cells": CellEngine(material, size=100),
     }
+    engines |= {f"far {name}": FarTreeEngine(engines[name]) for name in ("tree", "float64 tree")}
     if norm is Norm.SQUARES:
         engines["fine cells"] = CellEngine(material, fine=True, size=500)
     if norm is Norm.SQUARES and space.columns >= 16 and len(rows) >= 200:

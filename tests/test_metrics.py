@@ -183,6 +183,18 @@ def test_sparse_rows_give_the_bits_of_dense_ones(shape, metric, columns, k, seed
         np.testing.assert_array_equal(found, wanted)
 
 
+@pytest.mark.parametrize("share", [0.02, 0.5])
+def test_jaccard_on_sparse_rows_gives_the_bits_of_dense_ones(share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 70)) * (rng.random((3000, 70)) < share)
+    rows = scipy.sparse.csr_array(X)
+    rows.data[::5] = 0  # A zero that is stored is still false.
+    dense, sparse = Index(rows.toarray(), "jaccard"), Index(rows, "jaccard")
+    np.testing.assert_array_equal(sparse.query(None, 7), dense.query(None, 7))
+    np.testing.assert_equal(sparse.query_radius(X[:50], 0.5), dense.query_radius(X[:50], 0.5))
+    assert sparse.plan.engine == "postings"
+
+
 def test_sparse_rows_too_wide_to_be_dense():
     columns = np.arange(50_000) // 2 * 400
     X = scipy.sparse.csr_array(

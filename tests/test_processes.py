@@ -1,5 +1,6 @@
 """Threads, forks, imports and the cache of compiled kernels."""
 
+import compileall
 import multiprocessing
 import os
 import shutil
@@ -156,6 +157,23 @@ def test_an_edit_to_an_inlined_file_is_noticed(install):
     vectors = kernels / "vectors.py"
     vectors.write_text(vectors.read_text().replace('_instruction("fsub"', '_instruction("fmul"'))
     assert run_python(BRUTE, **environment) == "0.0 compiled"
+
+
+def test_a_frozen_program_notices_new_kernels(install):
+    kernels, environment = install
+    vectors, frozen = kernels / "vectors.py", f"import sys; sys.frozen = True\n{BRUTE}"
+    edited = vectors.read_text().replace('_instruction("fsub"', '_instruction("fmul"')
+
+    def freeze():
+        compileall.compile_dir(kernels, legacy=True, quiet=1)
+        for source in kernels.glob("*.py"):
+            source.unlink()
+
+    freeze()
+    assert [run_python(frozen, **environment) for _ in range(2)] == ["1.0 compiled", "1.0 loaded"]
+    vectors.write_text(edited)
+    freeze()
+    assert run_python(frozen, **environment) == "0.0 compiled"
 
 
 def test_a_damaged_cache_is_rebuilt(install):

@@ -11,7 +11,7 @@ from test_processes import run_python
 
 import nearkin
 from nearkin import Index
-from nearkin.search.tensors import on_device, to_host
+from nearkin.search.tensors import device_named, on_device, to_host
 
 FORMS = {
     "float32": lambda X: X,
@@ -155,3 +155,10 @@ def test_a_saved_model_needs_no_device(tmp_path):
     model.save(tmp_path / "model")
     loaded = nearkin.load(tmp_path / "model")
     assert (loaded.device, loaded.predict(X).tolist()) == (None, model.predict(X).tolist())
+
+
+def test_a_bare_device_is_pinned_to_the_current_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
+    named = [str(device_named(name)) for name in ("cuda", "cuda:1", "cpu")]
+    assert named == ["cuda:2", "cuda:1", "cpu"]

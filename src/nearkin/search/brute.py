@@ -15,6 +15,9 @@ class BruteEngine(Engine):
         self.rows = rows
         self._block = max(64, 2**15 // columns)
 
+    def verifying(self, row_cost: float) -> float:
+        return row_cost
+
     def worker(self, found: Collector) -> Worker:
         return worker_of(
             search_all, Sweep(found, verifier(found), self.rows, len(self.rows), self._block)

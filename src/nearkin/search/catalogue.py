@@ -20,26 +20,16 @@ POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
 }
-_PLAIN = {
-    "cosine": Cosine,
-    "correlation": Correlation,
-    "sqeuclidean": SquaredEuclidean,
-    "inner_product": InnerProduct,
-}
+_ANGLES = {"cosine": Cosine, "correlation": Correlation}
 _SCIPY = ("braycurtis", "canberra")
 _PARAMETERS = {
-    "minkowski": "w",
-    "hamming": "w",
     "seuclidean": "V",
     "mahalanobis": "VI",
-    **dict.fromkeys(POWERS, "w"),
+    **dict.fromkeys(("minkowski", "sqeuclidean", "hamming", *POWERS, *_ANGLES), "w"),
 }
-NAMES = tuple(
-    sorted(
-        {*_PARAMETERS, *_PLAIN, *_SCIPY, *Binary.FORMS, "haversine", "nan_euclidean", "precomputed"}
-    )
-)
-_SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "l1", "l2", "manhattan")
+_OTHERS = ("haversine", "inner_product", "nan_euclidean", "precomputed")
+NAMES = tuple(sorted({*_PARAMETERS, *_SCIPY, *Binary.FORMS, *_OTHERS}))
+_SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "jaccard", "l1", "l2", "manhattan")
 
 MetricChoice = str | Callable[..., float] | Metric | Blocks | None
 
@@ -87,16 +77,21 @@ def space_for(
     if isinstance(metric, str):
         if sparse:
             check_sparse_metric(metric, p, parameters)
-        if metric in ("precomputed", "nan_euclidean"):
-            return by_blocks(nan_euclidean if metric == "nan_euclidean" else None, metric)
-        if metric in _SCIPY or ("w" in parameters and _PARAMETERS.get(metric) != "w"):
-            return by_blocks(functools.partial(by_scipy, metric, parameters), metric)
+        if metric == "precomputed":
+            return by_blocks(None, metric)
+        if metric == "nan_euclidean":
+            return by_blocks(functools.partial(nan_euclidean, **parameters), metric)
+        if metric in _SCIPY or ("w" in parameters and metric in Binary.FORMS and not sparse):
+            weights = _checked(metric, "w", parameters.get("w"), rows.shape[1])
+            sizes = (0, 1e300) if weights is None else (1e-200, 1e200)
+            function = functools.partial(by_scipy, metric, parameters)
+            return by_blocks(function, metric, sizes=sizes if metric in _SCIPY else None)
     chosen = metric if isinstance(metric, Metric) else _named(metric, p, parameters, rows.shape[1])
     if not sparse:
         return DenseSpace(rows, chosen, copy=copy, threads=threads)
-    from nearkin.search.sparse import SparseSpace
+    from nearkin.search.sparse import SparseJaccard, SparseSpace
 
-    return SparseSpace(rows, chosen)
+    return SparseSpace(rows, SparseJaccard() if metric == "jaccard" else chosen)
 
 
 def check_sparse_metric(name: str, p: float | None, parameters: dict[str, Any]) -> None:
@@ -110,11 +105,15 @@ def check_sparse_metric(name: str, p: float | None, parameters: dict[str, Any]) 
 
 def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int) -> Metric:
     wanted = _PARAMETERS.get(name)
-    if unknown := [key for key in parameters if key != wanted]:
+    if unknown := [key for key, value in parameters.items() if key != wanted and value is not None]:
         raise TypeError(f"metric {name!r} has no parameter {unknown[0]!r}")
     given = _checked(name, wanted, parameters.get(wanted), columns) if wanted else None
-    if name in _PLAIN:
-        return _PLAIN[name]()
+    if name in _ANGLES:
+        return _ANGLES[name](given)
+    if name == "sqeuclidean":
+        return SquaredEuclidean(columns, given)
+    if name == "inner_product":
+        return InnerProduct()
     if name == "haversine":
         return Haversine(columns)
     if name == "hamming":
@@ -137,11 +136,11 @@ def _checked(name: str, key: str, value: Any, columns: int) -> np.ndarray | None
         raise ValueError(
             f"{key} has shape {array.shape}, but rows of {columns} columns need {shape}"
         )
-    least = -1e100 if key == "VI" else 1e-100
-    wrong = ~((array >= least) & (array <= 1e100)) & ((array != 0) | (key != "w"))
+    least, most = (-1e300, 1e300) if key == "VI" else (1e-100, 1e100)
+    wrong = ~((array >= least) & (array <= most)) & ((array != 0) | (key != "w"))
     if wrong.any():
         place = np.argwhere(wrong)[0].tolist()
-        raise ValueError(f"{key}{place} is {array[wrong][0]}, which is not from {least} to 1e100")
+        raise ValueError(f"{key}{place} is {array[wrong][0]}, which is not from {least} to {most}")
     if not array.any():
         raise ValueError(f"{key} is all zeros")
     return array

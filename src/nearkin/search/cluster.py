@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import delayed
 from distributed import SchedulerPlugin, get_client, stealing
 
-from nearkin.search import validation
+from nearkin.search import alignment, validation
 from nearkin.search.catalogue import MetricChoice, check_metric
 from nearkin.search.merging import Neighbors, RadiusNeighbors
 from nearkin.search.shards import Found, Shard, merged
@@ -57,9 +57,20 @@ class Block(NamedTuple):
     own: int | None  # the row that the first query is, if they are the indexed rows
 
 
+def _convertible(frame: Any, name: str) -> Any:
+    """The frame, once it is known that no number of it changes on its way into one array."""
+    validation.check_conversion(frame, frame.to_numpy(), name)
+    return frame
+
+
 def as_array(values: Any, name: str) -> Any:
     """A Dask array of whole rows, in chunks of known sizes."""
-    array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
+    if hasattr(values, "iloc") and values.ndim == 2 and len(set(values.dtypes)) > 1:
+        values = values.map_partitions(_convertible, name, meta=values._meta)
+    if hasattr(values, "to_dask_array"):
+        array = values.to_dask_array(lengths=True)
+    else:
+        array = values.data if hasattr(values, "dims") else values
     if not isinstance(array, da.Array):
         raise TypeError(f"{name} must be a Dask array or data frame, not {type(values).__name__}")
     if np.isnan(array.shape).any():
@@ -109,6 +120,8 @@ class ClusterIndex:
             self._client = get_client()
         except ValueError:
             raise ValueError("an index over a Dask array needs a dask.distributed.Client") from None
+        self._names, self._metric = alignment.column_names(X), metric
+        X, options["metric_params"] = alignment.for_metric(X, metric, options.get("metric_params"))
         rows = as_array(X, "X")
         if rows.ndim != 2 or 0 in rows.shape:
             validation.check_rows(rows)
@@ -134,6 +147,7 @@ class ClusterIndex:
             return [
                 Block(task(Shard.rows, shard), size, first) for shard, (_, first, size) in pairs
             ]
+        Q = alignment.queries_for(self._names, self._metric, Q, "Q")
         if not validation.is_dask(Q):
             Q = validation.as_queries(Q, self._shape[1])
             Q = da.from_array(Q, chunks=(max(1, _QUERY_BYTES // (8 * self._shape[1])), -1))
@@ -173,6 +187,7 @@ class ClusterIndex:
     def query_radius(self, Q: Any, radius: Any, *, order: str = "distance") -> RadiusNeighbors:
         """As `Index.query_radius`. Its size is not known beforehand, so the answer is fetched."""
         by_row, blocks = validation.is_by_row(order), self.blocks(Q)
+        alignment.check_same_rows(alignment.row_index(Q), radius=radius)
         edges = np.cumsum([0, *(block.size for block in blocks)])
         radii = np.split(validation.as_radii(radius, edges[-1], signed=self._signed), edges[1:])
         lazy = [self.within(b, r, by_row=by_row) for b, r in zip(blocks, radii, strict=False)]

@@ -24,6 +24,10 @@ def cells(rows: float, code_bytes: int, cell_count: int) -> float:
     return 3000 + rows * (0.15 + code_bytes / 100) + cell_count * (20 + code_bytes / 2)
 
 
+def postings(values: float, rows: int) -> float:
+    return 2000 + rows / 4 + values
+
+
 def projection(rows: float, columns: int, width: int) -> float:
     return rows * columns * (0.5 + width / 35)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search import costs
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import Frame, Norm, Points
 from nearkin.search.kernels.structs import Struct, bound
@@ -56,6 +57,10 @@ class Engine(abc.ABC):
     def cost(self, work: float) -> float:
         """What filtering costs a query, given the engine's count of its work."""
         return 0.0
+
+    def verifying(self, row_cost: float) -> float:
+        """What it costs to verify a row that this engine hands over."""
+        return costs.verify(1, row_cost)
 
     def thinned(self, rows: np.ndarray) -> "Engine | None":
         """The same engine over a sample of its rows, if it gains from a bound found in one."""

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.collector import Batch
-from nearkin.search.kernels.formulas import Formula, table_of
+from nearkin.search.kernels.formulas import LEAST, Formula, table_of
 from nearkin.search.kernels.gaps import measure_around_gaps
 from nearkin.search.kernels.structs import launch
+from nearkin.search.locks import cached_property
 from nearkin.search.metrics import Metric
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces
 from nearkin.search.validation import (
+    check_sizes,
     check_square,
     copy_checked,
     copy_rows,
@@ -52,8 +54,16 @@ def by_scipy(
     return distances
 
 
-def nan_euclidean(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Euclidean over the columns that both have, scaled up to all; infinite if there are none."""
+def nan_euclidean(
+    queries: np.ndarray, rows: np.ndarray, *, missing_values: float = np.nan, copy: bool = True
+) -> np.ndarray:
+    """Euclidean over the columns that both have, scaled up to all; infinite if there are none.
+
+    The options are scikit-learn's. Nothing is changed in place, whatever `copy` says.
+    """
+    if not np.isnan(missing_values):
+        queries = np.where(queries == missing_values, np.nan, queries)
+        rows = np.where(rows == missing_values, np.nan, rows)
     distances = np.empty((len(queries), len(rows)))
     launch(measure_around_gaps, queries, len(queries), rows, len(rows), rows.shape[1], distances)
     return distances
@@ -70,9 +80,14 @@ class GivenSpace(Space):
         *,
         copy: bool,
         threads: int,
+        sizes: tuple[float, float] | None = None,
     ) -> None:
+        """`sizes` are the least and the greatest values, besides 0, that `blocks` is right for."""
         self.metric, self._blocks, self._gaps = Metric(), blocks, name == "nan_euclidean"
         self.metric.name, self.metric.norm = name, None
+        self.metric.may_be_infinite, self._sizes = True, sizes
+        if self._gaps:
+            self.metric.least = LEAST  # No distance is less, but an overflow is then looked for.
         self.threaded = name != "a function"
         if blocks is None:
             check_square(given)
@@ -93,11 +108,23 @@ class GivenSpace(Space):
     def _copy(self, source: np.ndarray, target: np.ndarray, name: str, first_row: int) -> None:
         copy_checked(source, target, name, first_row, gaps=self._gaps)
         self._check_signs(target, name, first_row)
+        self._check_sizes(target, name, first_row)
 
     def _check_signs(self, target: np.ndarray, name: str, first_row: int) -> None:
         if self._blocks is None and target.min() < 0:
             row, column = np.argwhere(target < 0)[0]
             raise negative_distance(name, target[row, column], first_row + row, column)
+
+    @cached_property
+    def _rows_in_range(self) -> Any:
+        """They are checked when first searched, so that a saved index always opens."""
+        for some in pieces(*self.source.shape) if self._sizes else ():
+            self._check_sizes(self.source[some], "X", some.start)
+        return self.source
+
+    def _check_sizes(self, values: np.ndarray, name: str, first_row: int) -> None:
+        if self._sizes:
+            check_sizes(values, name, first_row, self._sizes, self.metric.name)
 
     def new_rows(self, given: Any) -> Any:
         if is_sparse(self.source):
@@ -116,7 +143,7 @@ class GivenSpace(Space):
         else:
             values = np.empty(source.shape)
             self._copy(source, values, "Q", first_row)
-        batch.queries[some] = distances = self._blocks(values, self.source)
+        batch.queries[some] = distances = self._blocks(values, self._rows_in_range)
         if np.isnan(distances.min()):
             query, row = np.argwhere(np.isnan(distances))[0]
             raise ValueError(

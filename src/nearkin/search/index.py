@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import costs, tensors, validation
+from nearkin.search import alignment, costs, tensors, validation
 from nearkin.search.catalogue import MetricChoice, check_metric
 from nearkin.search.holdings import Holdings
 from nearkin.search.locks import Lock, cached_property
@@ -73,6 +73,9 @@ class Index:
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm {algorithm!r} is not one of {', '.join(ALGORITHMS)}")
         check_metric(metric, p)
+        self._names = alignment.column_names(X)
+        self._order = alignment.RowOrder(alignment.row_index(X))
+        X, metric_params = alignment.for_metric(X, metric, metric_params)
         self._options: dict[str, Any] = {
             "metric": metric,
             "p": p,
@@ -81,7 +84,7 @@ class Index:
             "n_jobs": n_jobs,
             "device": device,
         }
-        X, self._names = tensors.stacked(X), validation.column_names(X)
+        X = tensors.stacked(X)
         self._recipe, self._home = Recipe(X, self._options), tensors.device_of(X)
         first = Segment.of(self._recipe, X, copy=copy and not isinstance(X, np.memmap))
         self._columns, self._sparse = first.rows.shape[1], validation.is_sparse(first.rows)
@@ -121,14 +124,18 @@ class Index:
         """Take in a copy of more rows, and return their ids, which count on from the last."""
         if self._options["metric"] == "precomputed":
             raise ValueError("rows cannot be added to precomputed distances")
-        checked = self._checked_rows(validation.in_order_of(self._names, rows))
+        checked = self._checked_rows(self._aligned(rows, "X"))
         with self._lock.here():
             first = self._held.issued
             validation.check_count(self._held.size + checked.shape[0])
             if checked.shape[0]:
+                self._order = self._order.after(rows)
                 self._commit(self._held.added(self._recipe, checked))
         ids = np.arange(first, first + checked.shape[0])
         return tensors.on_device(ids, tensors.device_of(rows))
+
+    def _aligned(self, rows: Any, what: str) -> Any:
+        return alignment.queries_for(self._names, self._options["metric"], rows, what)
 
     def _checked_rows(self, rows: Any) -> Any:
         if self._recipe.device is None:
@@ -169,6 +176,7 @@ class Index:
         """The latest mask is remembered, so that it can earn an engine of its own."""
         mask = self._only
         if among is not None:
+            self._order.check(among, "among")
             mask = validation.as_mask(tensors.to_host(among), held.issued)
         if mask is None:
             return held.choices
@@ -204,7 +212,7 @@ class Index:
         return Neighbors(*self._delivered(held.nearest(choices, queries, k), Q))
 
     def _as_queries(self, Q: Any) -> Any:
-        Q = validation.in_order_of(self._names, Q)
+        Q = self._aligned(Q, "Q")
         if self._recipe.device is None:
             return self._space.as_queries(tensors.to_host(Q))
         from nearkin.search.device.rows import as_queries
@@ -229,12 +237,16 @@ class Index:
         the order of their ids. `Q=None` and `among` are as in `query`.
         """
         held, space, by_row = self._held, self._space, validation.is_by_row(order)
-        given = tensors.to_host(validation.in_order_of(self._names, Q))
+        given = tensors.to_host(self._aligned(Q, "Q"))
         queries = None if Q is None else space.as_queries(given)
         if len(held.choices) > 1:
             held = self._settled(held.size if queries is None else queries.shape[0], 1)
         signed = space.metric.name in ("inner_product", "a function")
         count = held.size if queries is None else queries.shape[0]
+        if Q is None:
+            self._order.check(radius, "radius")
+        elif count > 1:
+            alignment.check_same_rows(alignment.row_index(Q), radius=radius)
         radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
         choices = self._chosen(held, among)
         self._latest = choices[0] if choices else None
@@ -280,13 +292,15 @@ class Index:
         state = {"X": X, "options": self._options, "home": self._home, "issued": held.issued}
         rows = None if self._only is None else np.flatnonzero(self._only)
         kept = held.ids() if first is None and held.size < X.shape[0] else None
-        return state | {"rows": rows, "ids": first, "kept": kept, "names": self._names}
+        labels = {"names": self._names, "shuffled": self._order.is_shuffled()}
+        return state | labels | {"rows": rows, "ids": first, "kept": kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Index.__init__(self, state["X"], **state["options"], copy=False)
         (choice,), self._home = self._held.choices, state.get("home")
         issued, self._names = state["issued"], state.get("names")
         require(is_of(self._names, list[str] | None), "names")
+        self._order = alignment.RowOrder(shuffled=state.get("shuffled") is True)
         require(type(issued) is int and choice.count <= max(issued, 1) < 2**63, "count of ids")
         if (ids := state.get("ids")) is not None:
             choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.search.kernels.collector import Curve
 from nearkin.search.kernels.formulas import Formula, Storage, Table, measure, table_of
 from nearkin.search.kernels.structs import launch
-from nearkin.search.metrics import Metric
+from nearkin.search.metrics import LEAST_NORMAL, Metric
 
 
 def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarray:
@@ -19,8 +19,8 @@ def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarra
 
 
 def checked_lengths(lengths: np.ndarray, name: str, first_row: int) -> np.ndarray:
-    if not 2.0**-1022 <= lengths.min() <= lengths.max() < np.inf:
-        odd = np.flatnonzero((lengths != 0) & ~((lengths >= 2.0**-1022) & (lengths < np.inf)))
+    if not LEAST_NORMAL <= lengths.min() <= lengths.max() < np.inf:
+        odd = np.flatnonzero((lengths != 0) & ~((lengths >= LEAST_NORMAL) & (lengths < np.inf)))
         if len(odd):
             raise ValueError(
                 f"row {first_row + odd[0]} of {name} has length {lengths[odd[0]]}, outside the "
@@ -34,6 +34,23 @@ class Cosine(Metric):
     name, formula, curve, stretch = "cosine", Formula.COSINE, Curve.ROOT, math.sqrt(2)
     has_factors, divided, term_cost = True, True, 0.4
 
+    def __init__(self, weights: np.ndarray | None) -> None:
+        self._weights = weights
+        if weights is not None:
+            self.recodes = True
+
+    def recode(self, rows: np.ndarray) -> np.ndarray:
+        if self._weights is None:
+            return self._centred(rows, None)
+        weights = self._weights[self._weights > 0]
+        values = rows[:, self._weights > 0].astype(np.float64, order="C")
+        # A row's size plays no part, and near 1 no weight can take it out of range.
+        exponents = np.frexp(abs(values).max(axis=1, keepdims=True))[1]
+        return self._centred(np.ldexp(values, -exponents), weights) * np.sqrt(weights)
+
+    def _centred(self, rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return rows
+
     def factors(self, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
         return lengths_of(table_of(Formula.EUCLIDEAN, rows), len(rows), name, first_row)
 
@@ -41,9 +58,16 @@ class Cosine(Metric):
 class Correlation(Cosine):
     name, recodes = "correlation", True
 
-    def recode(self, rows: np.ndarray) -> np.ndarray:
-        shifted = rows - rows[:, :1].astype(np.float64)  # so that a constant row is exactly zeros
-        return shifted - np.cumsum(shifted / rows.shape[1], axis=1)[:, -1:]
+    def _centred(self, rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """A row that overflows here is then refused for its length."""
+        origin = 0 if weights is None else int(weights.argmax())
+        with np.errstate(over="ignore", invalid="ignore"):
+            shifted = rows - rows[:, [origin]].astype(np.float64)  # A constant row is now zeros.
+            if weights is None:
+                parts = shifted / rows.shape[1]
+            else:
+                parts = shifted * (weights / math.fsum(weights))
+            return shifted - np.cumsum(parts, axis=1)[:, -1:]
 
 
 class InnerProduct(Metric):
@@ -115,36 +139,48 @@ class Haversine(Metric):
 
 
 class Mahalanobis(Metric):
-    name, formula = "mahalanobis", Formula.MAHALANOBIS
+    name, formula, least = "mahalanobis", Formula.MAHALANOBIS, LEAST_NORMAL
 
     def __init__(self, matrix: np.ndarray) -> None:
-        columns = len(matrix)
-        wide = np.zeros((columns, -(-columns // 8) * 8))
-        wide[:, :columns] = matrix
-        self.constants = wide.reshape(columns, -1, 8).transpose(1, 0, 2).flatten()
+        columns, diagonal = len(matrix), matrix.diagonal()
         self.term_cost = 1 + columns / 8
-        # On a unit diagonal, the conditioning no longer depends on the columns' units.
-        scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
-        balanced = matrix / scales / scales[:, None]
+        # On a unit diagonal, neither range nor conditioning depends on the columns' units.
+        widest = np.maximum(abs(matrix).max(axis=0), abs(matrix).max(axis=1))
+        used = widest > 0
+        scales = np.sqrt(np.where(diagonal > 0, diagonal, np.where(used, widest, 1)))
+        with np.errstate(over="ignore"):
+            balanced = matrix / scales / scales[:, None]
+        if abs(balanced).max() > 2.0**200:
+            raise ValueError("VI has a diagonal that no inverse of a covariance matrix has")
+        powers = np.ldexp(1.0, np.frexp(scales)[1])  # Scaling by these rounds nothing.
+        wide = np.zeros((columns, -(-columns // 8) * 8))
+        wide[:, :columns] = matrix / powers / powers[:, None]
+        panels = wide.reshape(columns, -1, 8).transpose(1, 0, 2)
+        self.constants = np.append(powers * used, panels)
+
         spectrum, directions = np.linalg.eigh((balanced + balanced.T) / 2)
         size = float(np.linalg.norm(balanced))
-        self._error = (columns + 8) ** 1.5 * 2.0**-49 * size / max(spectrum[0], 1e-300)
+        # A square below 0 is mere rounding, unless the matrix is indefinite. Then it is refused.
+        self.p = -math.inf if spectrum[0] < -(2.0**-26) * size else 0.0
+        self._error = (columns + 8) ** 1.5 * 2.0**-49 * size / max(float(spectrum[0]), 1e-200)
         self.embeds = bool(self._error < 0.01)
         self.norm = self.norm if self.embeds else None
         self._map = scales[:, None] * directions * np.sqrt(abs(spectrum))
 
     def fit(self, rows: np.ndarray, factors: np.ndarray) -> None:
-        self._centre = np.median(rows[:: 1 + len(rows) // 63].astype(np.float64), axis=0)
+        sample = np.sort(rows[:: 1 + len(rows) // 63], axis=0)
+        self._centre = sample[len(sample) // 2].astype(np.float64)
 
     def embed(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
             points = np.einsum("ij,jk->ik", rows - self._centre, self._map)
         if not (abs(points) < 1e300).all():
-            raise ValueError(f"values as large as {abs(rows).max()} overflow float64 under this VI")
+            largest = max(abs(rows).max(), abs(self._centre).max())
+            raise ValueError(f"values as large as {largest} overflow float64 under this VI")
         return points
 
     def slacks(self, points: np.ndarray) -> np.ndarray:
         return abs(points).sum(axis=1) * self._error + 2.0**-1000
 
     def rounding(self, columns: int) -> float:
-        return super().rounding(columns) + 2 * self._error
+        return 2.0**-40 + (columns + 8) * 2.0**-51 + 2 * self._error

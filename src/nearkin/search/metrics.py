@@ -9,6 +9,7 @@ from nearkin.search.kernels.formulas import Formula, Storage
 from nearkin.search.kernels.frames import Norm
 
 NOTHING = np.empty(0)
+LEAST_NORMAL = 2.0**-1022
 _TIGHT = {
     1: ("manhattan", Formula.MANHATTAN),
     2: ("euclidean", Formula.EUCLIDEAN),
@@ -27,6 +28,9 @@ class Metric:
     p = 2.0
     constants = NOTHING
     term_cost = 0.15  # nanoseconds for each column of one distance
+    surcharge = 0  # how many times that it costs besides, where no shortcut rules a row out
+    least = 0.0  # if it is not 0, a neighbour that is nearer than this, but not at 0, is refused
+    may_be_infinite = False  # or else an infinite distance has overflowed
 
     norm: Norm | None = Norm.SQUARES  # None if nothing filters it
     tight = True  # whether the norm orders points as the metric orders rows
@@ -72,11 +76,22 @@ class Minkowski(Metric):
         self.name, self.formula = _TIGHT.get(p, ("minkowski", Formula.MINKOWSKI))
         self.norm = Norm.SUM if p <= 4 / 3 else Norm.SQUARES if p <= 4 else Norm.MAXIMUM
         self.stretch = columns ** max(0.0, _EXPONENTS[self.norm] - 1 / p)
-        self.term_cost = 0.15 if self.tight else 0.5
+        if not self.tight:
+            self.term_cost, self.surcharge = 0.5, 12
         if weights is not None:
-            self.storage, self.embeds = Storage.WEIGHTED, True
-            self._scales = np.where(weights > 0, weights ** (1 / p), 0)
-            self.constants = weights if p in (1, 2) else np.concatenate([self._scales, weights])
+            self._weigh(weights)
+
+    def _weigh(self, weights: np.ndarray) -> None:
+        if self.p < 2.0**-20:
+            raise ValueError(f"with weights, p={self.p} would magnify rounding; use 1e-6 or more")
+        self.storage, self.embeds, self.least = Storage.WEIGHTED, True, LEAST_NORMAL
+        with np.errstate(over="ignore"):
+            roots = np.where(weights > 0, weights ** (1 / self.p), 0)
+        # A root leaves the normal range only under a small p, where filters alone use it.
+        self._scales = np.where(roots < LEAST_NORMAL, 0, roots.clip(max=2.0**1000))
+        self.constants = weights if self.p in (1, 2) else np.concatenate([self._scales, weights])
+        if not self.tight:
+            self.formula = Formula.WEIGHTED_MINKOWSKI
 
     def embed(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -85,9 +100,18 @@ class Minkowski(Metric):
     def slacks(self, points: np.ndarray) -> np.ndarray:
         return abs(points).sum(axis=1) * 2.0**-51 + 2.0**-1000
 
+    def rounding(self, columns: int) -> float:
+        if self.tight and not self.embeds:  # No call of `pow` needs to be allowed for.
+            return (columns + 8) * 2.0**-53
+        return super().rounding(columns)
 
-class SquaredEuclidean(Metric):
-    name, formula, curve = "sqeuclidean", Formula.SQUARED, Curve.ROOT
+
+class SquaredEuclidean(Minkowski):
+    curve = Curve.ROOT
+
+    def __init__(self, columns: int, weights: np.ndarray | None) -> None:
+        super().__init__(2.0, columns, weights)
+        self.name, self.formula, self.least = "sqeuclidean", Formula.SQUARED, LEAST_NORMAL
 
 
 class Hamming(Metric):

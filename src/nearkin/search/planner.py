@@ -1,5 +1,6 @@
 """Choose and build an engine. Work is counted, never timed, so that a plan repeats."""
 
+import math
 import operator
 from typing import NamedTuple
 
@@ -13,18 +14,18 @@ from nearkin.search.engine import Engine, Material
 from nearkin.search.kernels.frames import MOST_COLUMNS, Norm
 from nearkin.search.locks import Lock
 from nearkin.search.partition import frame_of, sample_of
+from nearkin.search.relief import Reserves
 from nearkin.search.repeats import NO_COPIES, distinct_rows
-from nearkin.search.searcher import Searcher
+from nearkin.search.searcher import Demand, Searcher
 from nearkin.search.sketch import Sketch, Spectrum, effective_columns
 from nearkin.search.space import Space
-from nearkin.search.tree import TreeEngine
+from nearkin.search.tree import TREE_COLUMNS, TreeEngine
 
 ALGORITHMS = ("auto", "brute", "tree", "cells", "tensor")
 _COST = operator.attrgetter("cost")
 _PILOTS = 12
 _PILOT_K = 10
 _LIKELY_TREE_COLUMNS = 16
-_TREE_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
 _SKETCH_WIDTHS = (4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 256, 384)
 _SKETCH_QUERIES = 512  # fewer do not repay the projection of every row
 _SKETCH_ROWS = 8192
@@ -70,7 +71,17 @@ class Planner:
         self._next_copy = NO_COPIES
         self._searcher: Searcher | None = None
         self._piloted = self._sketch_weighed = False
-        self.plan = UNPLANNED
+        self._reserves: Reserves | None = None
+        self._plan = UNPLANNED
+
+    @property
+    def plan(self) -> Plan:
+        if not (self._searcher and self._searcher.handover):
+            return self._plan
+        engine = self._searcher.handover.searcher.engine
+        how = f" ({engine.description})" if engine.description else ""
+        reason = f"{self._plan.reason}; queries that outrun it go to {engine.name}{how}"
+        return self._plan._replace(reason=reason)
 
     @property
     def cost(self) -> float:
@@ -90,6 +101,18 @@ class Planner:
                 self._next_review = 2 * self._seen
         assert self._searcher
         return self._searcher
+
+    def relief(self, outrun: Searcher, demand: Demand) -> Searcher:
+        """The searcher for queries that have outrun one of this planner's."""
+        searcher = self.relief_within(outrun, demand, math.inf)
+        assert searcher
+        return searcher
+
+    def relief_within(self, outrun: Searcher, demand: Demand, most: float) -> Searcher | None:
+        """The same, or None if each query would cost more than `most`."""
+        with self._lock.here():
+            self._reserves = self._reserves or Reserves(self._rows, self._material, self._algorithm)
+            return self._reserves.searcher_for(outrun, demand, most)
 
     def _review(self, expected: int, k: int) -> None:
         space, automatic = self._space, self._algorithm == "auto"
@@ -112,6 +135,7 @@ class Planner:
             self._material = Material(
                 space.points, distinct, frame, norm, space.metric.tight, self._threads
             )
+            self._reserves = None
         if automatic and not self._sketch_weighed and self._seen >= _SKETCH_QUERIES:
             if trial := self._try_sketch(self._material, expected, k):
                 self._adopt(trial)
@@ -127,7 +151,7 @@ class Planner:
         if not self._searcher:
             engine, cost = self._space.unbuilt_engine(self._rows)
             self._searcher = Searcher(self._space, engine, NO_COPIES, cost)
-            self.plan = Plan(engine.name, reason)
+            self._plan = Plan(engine.name, reason)
 
     def _adopt(self, trial: _Trial) -> None:
         self._searcher, self._piloted, engine = trial.searcher, True, trial.searcher.engine
@@ -140,7 +164,7 @@ class Planner:
             words += f" on {engine.sketch.width} principal coordinates"
         if len(self._next_copy):
             words += f" over {len(engine.rows):,} distinct rows"
-        self.plan = Plan(engine.name, f"{words}; {evidence}")
+        self._plan = Plan(engine.name, f"{words}; {evidence}")
 
     def _searcher_of(self, engine: Engine) -> Searcher:
         return Searcher(self._space, engine, self._next_copy, engine.cost(engine.likely_work))
@@ -177,7 +201,7 @@ class Planner:
             if best.filtering < costs.cells(rows / 2, columns, 0):
                 return best
             rival = CellEngine(material)
-        elif columns <= _TREE_COLUMNS and best.filtered < 0.9 * rows + 4096:
+        elif columns <= TREE_COLUMNS and best.filtered < 0.9 * rows + 4096:
             rival = TreeEngine(material)
         else:
             return best
@@ -201,7 +225,7 @@ class Planner:
         frame = material.frame
         rows = len(material.rows)
         columns = material.points.columns
-        if columns <= _TREE_COLUMNS or rows < _SKETCH_ROWS or material.norm is not Norm.SQUARES:
+        if columns <= TREE_COLUMNS or rows < _SKETCH_ROWS or material.norm is not Norm.SQUARES:
             return None
         effective = effective_columns(points, material.rows, frame)
         if effective > columns / 5:

@@ -2,21 +2,30 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.search.engine import Engine, Worker
-from nearkin.search.kernels.collector import NEW, Batch, Spill, collector_for
+from nearkin.search.kernels.collector import (
+    NEW,
+    OTHER,
+    STEPS,
+    VERIFIED,
+    Batch,
+    Spill,
+    collector_for,
+    spill_for,
+)
 from nearkin.search.kernels.frames import points_of
 from nearkin.search.kernels.tiles import QUERIES
 from nearkin.search.locks import cached_property
-from nearkin.search.merging import Answer, merge
+from nearkin.search.merging import Answer, merge, without_own
 from nearkin.search.partition import sample_of
 from nearkin.search.space import Space
 from nearkin.search.threads import for_each, pieces, share, slices
-from nearkin.search.validation import refuse_overflow
+from nearkin.search.validation import check_range, refuse_overflow
 
 NO_MASK = np.empty(0, bool)
 _WAVE_BYTES = 2**25
@@ -26,12 +35,44 @@ _MOST_TASK = 2e8  # and that Ctrl-C can wait for
 _FEW = 16  # queries that need no ordering
 _THINNING = 16
 _HINTED_K = 24
+_PATIENCE = 4  # times its planned cost, after which a query is deferred
+_GRACE = 2e5  # nanoseconds beyond that, for one query; ten times as many for a task of them
+RADIUS_LIST = 128  # rows of one query that are spilled at a time
+
+
+class Demand(NamedTuple):
+    """Queries that were deferred, and what they ask for."""
+
+    queries: Any
+    k: int
+    radii: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.queries.shape[0])
+
+    def take(self, places: np.ndarray) -> "Demand":
+        radii = None if self.radii is None else self.radii[places]
+        return Demand(self.queries[places], self.k, radii)
+
+
+# From a searcher and the queries that have outrun it, to the searcher that takes them over.
+Relief = Callable[["Searcher", Demand], "Searcher"]
+
+
+@dataclasses.dataclass
+class Handover:
+    """Where the queries that outrun a searcher go, until they have cost enough to look again."""
+
+    searcher: "Searcher"
+    spent: float
+    review_at: float
 
 
 class _Spare(NamedTuple):
     """What a call with few queries needs, with the parts of its batch that such a call fills."""
 
-    shape: tuple[int, int]
+    shape: tuple[int, int, float]  # the count of queries, k, and the cost that was planned
     batch: Batch
     worker: Worker
     queries: np.ndarray
@@ -49,39 +90,66 @@ class Searcher:
         mask: np.ndarray = NO_MASK,
     ) -> None:
         """`cost` is that of one query, in nanoseconds."""
-        self.space, self.engine, self.cost, self._next_copy = space, engine, cost, next_copy
-        self._reference = space.reference(
-            next_copy, engine.sketch.stretch if engine.sketch else 1.0, mask
-        )
-        self._mask = mask
+        self.space, self.engine, self.cost, self.next_copy = space, engine, cost, next_copy
+        self.mask = mask
+        self.handover: Handover | None = None
+        self._reference = space.reference(engine, next_copy, mask)
         self._plain = space.plain and not engine.sketch
+        self._least = space.metric.least
         self._spares: list[_Spare] = []
 
     def among(self, mask: np.ndarray) -> "Searcher":
         """The same engine, skipping the rows where the mask is false."""
-        return Searcher(self.space, self.engine, self._next_copy, self.cost, mask)
+        return Searcher(self.space, self.engine, self.next_copy, self.cost, mask)
 
-    def search(self, queries: Any, k: int, threads: int, *, stored: bool = False) -> Answer:
-        """`stored` says that the queries are the stored rows, which must not find themselves."""
-        count = queries.shape[0]
+    def search(
+        self, queries: Any, k: int, threads: int, relief: Relief | None = None, stored: bool = False
+    ) -> Answer:
+        """`stored` says that the queries are the stored rows, which must not find themselves.
+
+        Without `relief`, no query is deferred, however long it takes.
+        """
+        count, answer = queries.shape[0], None
         few = 0 < count <= _FEW and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
-        plain = not stored and type(queries) is np.ndarray
-        if few and plain and (answer := self._search_few(queries, k)):
-            return answer
-        distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
-        for wave, batch in self.waves(queries, distances, indices, threads, stored=stored):
-            if self._answer(batch, threads) and self.space.metric.norm is not None:
-                refuse_overflow(batch.distances, batch.indices, wave.start)
-        return distances, indices
+        if few and not stored and type(queries) is np.ndarray:
+            answer = self._search_few(queries, k, threads, relief)
+        if answer is None:
+            distances, indices, unsound = self._search_many(queries, k, threads, relief, stored)
+            if unsound and not self.space.metric.may_be_infinite:
+                refuse_overflow(distances, indices)
+            answer = distances, indices
+        if self._least:
+            check_range(*answer, k, self._least)
+        return answer
 
-    def _search_few(self, queries: np.ndarray, k: int) -> Answer | None:
+    def _search_many(
+        self, queries: Any, k: int, threads: int, relief: Relief | None, stored: bool
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The distances and the rows, and whether any answer may be unsound."""
+        count, unsound = queries.shape[0], False
+        distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
+        allowance = self.allowance(k) if relief else math.inf
+        for wave, batch in self.waves(queries, distances, indices, threads, allowance, stored):
+            if not self._answer(batch, threads):
+                continue
+            unsound = True
+            if relief and len(late := wave.start + np.flatnonzero(batch.deferred)):
+                demand = Demand(queries[late], k + stored)
+                other = relief(self, demand)
+                answer = other._search_many(demand.queries, demand.k, threads, relief, False)[:2]
+                distances[late], indices[late] = without_own(late, *answer) if stored else answer
+        return distances, indices, unsound
+
+    def _search_few(
+        self, queries: np.ndarray, k: int, threads: int, relief: Relief | None
+    ) -> Answer | None:
         """One compiled call on memory that is kept between calls. None if anything is amiss."""
         count = len(queries)
         try:
             spare = self._spares.pop()
         except IndexError:
             spare = None
-        if spare is None or spare.shape != (count, k):
+        if spare is None or spare.shape != (count, k, self.cost):
             spare = self._fit_spare(spare, queries, k)
         _, batch, worker, values, distances, indices = spare
         if self._plain and queries.dtype.char in "fd":
@@ -89,29 +157,61 @@ class Searcher:
         else:
             batch.slacks[:] = 0
             self._load(queries, 0, batch, slice(0, count))
-        answer = None if worker(0, count, 0, 1) else (distances.copy(), indices.copy())
+        if not worker(0, count, 0, 1):
+            answer = distances.copy(), indices.copy()
+            self._spares.append(spare)
+            return answer
+        all_deferred = np.count_nonzero(batch.deferred) == count and np.isfinite(values).all()
+        batch.deferred.fill(0)
         self._spares.append(spare)
-        return answer
+        if relief and all_deferred:
+            return relief(self, Demand(queries, k)).search(queries, k, threads, relief)
+        return None
 
     def _fit_spare(self, spare: _Spare | None, queries: np.ndarray, k: int) -> _Spare:
-        count = len(queries)
-        if spare and spare.shape[1] == k:
+        shape = len(queries), k, self.cost
+        if spare and spare.shape[1:] == shape[1:]:
             batch, worker = spare.batch, spare.worker
         else:
-            batch = self._new_batch(queries, np.empty((_FEW, k)), np.empty((_FEW, k), np.int64))
+            answers = np.empty((_FEW, k)), np.empty((_FEW, k), np.int64)
+            batch = self._new_batch(queries, *answers, self.allowance(k))
             batch = dataclasses.replace(batch, unchecked=batch.query_width * self._plain)
             worker = self.worker(batch, _FEW, k)
-        views = (part[:count] for part in (batch.queries, batch.distances, batch.indices))
-        return _Spare((count, k), batch, worker, *views)
+        views = (part[: len(queries)] for part in (batch.queries, batch.distances, batch.indices))
+        return _Spare(shape, batch, worker, *views)
+
+    def allowance(self, k: int) -> float:
+        """The work, in nanoseconds, after which a query is better off with another engine."""
+        verifying = 8 * self._reference.row_cost * (1 + self._reference.surcharge)
+        # An engine that takes queries singly searches further for more neighbours.
+        filtering = 0 if self.engine.slots else self.cost / 16
+        return _PATIENCE * (self.cost + k * (verifying + filtering))
 
     def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
         """How many rows these queries verify, and the engine's own count of its work."""
-        count = len(queries)
-        batch = self._new_batch(queries, np.empty((count, k)), np.empty((count, k), np.int64))
-        self._load(queries, 0, batch, slice(0, count))
-        found = collector_for(self._reference, batch, count, k)
-        self.engine.worker(found)(0, count, 0, 1)
-        return found.tally
+        return self._tally(Demand(queries, k), math.inf)[[VERIFIED, STEPS]]
+
+    def cost_of(self, pilots: Demand, most: float) -> float:
+        """What each of these queries costs on average, or infinity if that is over `most`."""
+        tally = self._tally(pilots, most * pilots.size) / pilots.size
+        verifying = (tally[VERIFIED] + tally[OTHER]) * self._reference.row_cost
+        cost = self.engine.cost(tally[STEPS]) + verifying
+        return float(cost) if cost < most else math.inf
+
+    def _tally(self, pilots: Demand, budget: float) -> np.ndarray:
+        """The queries run one at a time, so that Ctrl-C need wait for only one."""
+        count, by_radius = pilots.size, pilots.radii is not None
+        k = RADIUS_LIST if by_radius else pilots.k
+        answers = np.empty((count, k)), np.empty((count, k), np.int64)
+        batch = dataclasses.replace(self._new_batch(pilots.queries, *answers, 0.0), grace=budget)
+        self._load(pilots.queries, 0, batch, slice(0, count))
+        if by_radius:
+            batch.hints[:] = pilots.radii
+        found = collector_for(self._reference, batch, 1, k, spill_for(int(by_radius)))
+        worker = self.engine.worker(found)
+        for query in range(count):
+            worker(query, query + 1, 0, 1)
+        return np.full(len(found.tally), math.inf) if batch.deferred.any() else found.tally
 
     def worker(self, batch: Batch, size: int, k: int, spill: Spill | None = None) -> Worker:
         """For tasks of at most `size` queries."""
@@ -119,7 +219,12 @@ class Searcher:
         return self.engine.worker(collector_for(self._reference, batch, slots, k, spill))
 
     def _new_batch(
-        self, queries: Any, distances: np.ndarray, indices: np.ndarray, first_row: int = NEW
+        self,
+        queries: Any,
+        distances: np.ndarray,
+        indices: np.ndarray,
+        allowance: float,
+        first_row: int = NEW,
     ) -> Batch:
         space, sketch, count = self.space, self.engine.sketch, len(distances)
         values = np.empty((count, space.query_width(queries)))
@@ -138,6 +243,9 @@ class Searcher:
             first_row=first_row,
             distances=distances,
             indices=indices,
+            deferred=np.zeros(count, np.uint8),
+            allowance=float(allowance),
+            grace=10 * _GRACE if self.engine.slots else _GRACE,
         )
 
     def _load(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
@@ -153,7 +261,7 @@ class Searcher:
         distances: np.ndarray,
         indices: np.ndarray,
         threads: int,
-        *,
+        allowance: float,
         stored: bool,
     ) -> Iterator[tuple[slice, Batch]]:
         """The queries in batches of bounded size, each loaded and put in order."""
@@ -162,7 +270,7 @@ class Searcher:
         most = max(_WAVE_BYTES // (8 * width + 40 + k), self.engine.slots * threads)
         for wave in slices(count, -(-count // max(1, -(-count // most)))):
             batch = self._new_batch(
-                queries, distances[wave], indices[wave], wave.start if stored else NEW
+                queries, distances[wave], indices[wave], allowance, wave.start if stored else NEW
             )
 
             def load(some: slice, first: int = wave.start, batch: Batch = batch) -> None:
@@ -189,7 +297,8 @@ class Searcher:
         if not self.engine.slots:
             size = max(_LEAST_TASK / cost, count / (8 * threads))
             return slices(count, 1 + int(min(size, _MOST_TASK / cost / 64)))
-        most = int(max(QUERIES, min(self.engine.slots, _LIST_BYTES // (48 * k), _MOST_TASK / cost)))
+        least = QUERIES if QUERIES * cost < 4 * _MOST_TASK else 1
+        most = int(max(least, min(self.engine.slots, _LIST_BYTES // (48 * k), _MOST_TASK / cost)))
         rounds = -(-count // (most * threads))
         even = -(-count // (rounds * threads * QUERIES)) * QUERIES
         return slices(count, min(most, max(even, int(_LEAST_TASK / cost))))
@@ -199,7 +308,7 @@ class Searcher:
         rows = self.engine.rows
         engine = self.engine.thinned(sample_of(rows, len(rows) // _THINNING))
         return (
-            Searcher(self.space, engine, self._next_copy, self.cost / _THINNING, self._mask)
+            Searcher(self.space, engine, self.next_copy, self.cost / _THINNING, self.mask)
             if engine
             else None
         )
@@ -215,14 +324,18 @@ class Searcher:
             return self._run(batch, threads)
         rank = int(k / _THINNING + 3 * math.sqrt(k / _THINNING) + 1)
         sampled = dataclasses.replace(
-            batch, distances=np.empty((count, rank)), indices=np.empty((count, rank), np.int64)
+            batch,
+            distances=np.empty((count, rank)),
+            indices=np.empty((count, rank), np.int64),
+            deferred=np.zeros_like(batch.deferred),  # Those merely go without a hint.
         )
         self._thinned._answer(sampled, threads)
         hinted = dataclasses.replace(batch, hints=sampled.distances[:, -1].copy())
         if not self._run(hinted, threads):
             return 0
-        again = batch.order[batch.distances[batch.order, -1] == np.inf]
-        return self._run(dataclasses.replace(batch, order=again), threads)
+        short = (batch.distances[:, -1] == np.inf) & (batch.deferred == 0)
+        again = dataclasses.replace(batch, order=batch.order[short[batch.order]])
+        return (self._run(again, threads) if short.any() else 0) + int(batch.deferred.sum())
 
     def _run(self, batch: Batch, threads: int) -> int:
         """Answer the queries in a batch's order."""
@@ -253,4 +366,4 @@ class Searcher:
         batch.distances[queries], batch.indices[queries] = merge(
             list(zip(distances[:, queries], indices[:, queries], strict=True)), k
         )
-        return int((batch.distances[queries, -1] == np.inf).sum())
+        return int(((batch.distances[queries, -1] == np.inf) | batch.deferred[queries]).sum())

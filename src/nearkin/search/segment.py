@@ -12,7 +12,7 @@ from nearkin.search.locks import cached_property
 from nearkin.search.merging import Answer, RadiusNeighbors
 from nearkin.search.planner import UNPLANNED, Plan, Planner
 from nearkin.search.radius import USUAL_K, search_radius
-from nearkin.search.searcher import Searcher
+from nearkin.search.searcher import Demand, Searcher
 from nearkin.search.space import Space
 from nearkin.search.threads import pieces, thread_count
 
@@ -139,18 +139,38 @@ class Choice:
         mask = chosen[ids : ids + segment.count] if isinstance(ids, int) else chosen[ids]
         return Choice(segment, mask if self.mask is None else mask & self.mask)
 
+    @property
+    def _price(self) -> float:
+        """Of an engine of its own."""
+        return costs.build(self.count, self.segment.rows.shape[1])
+
+    def _own_planner(self) -> Planner:
+        assert self.mask is not None
+        segment, rows = self.segment, np.flatnonzero(self.mask).astype(np.int32)
+        return Planner(segment.space, rows, segment.recipe.algorithm, segment.recipe.threads)
+
+    def _relief(self, outrun: Searcher, demand: Demand) -> Searcher:
+        """Where the rows that are skipped lie around the queries, skipping them can be dear."""
+        whole = self.segment.planner
+        if not len(outrun.mask):
+            return (self._own or whole).relief(outrun, demand)
+        affordable = (self._price - self._regret) / demand.size
+        if not self._own and (other := whole.relief_within(outrun, demand, affordable)):
+            self._regret += demand.size * other.cost
+            return other
+        own = self._latest = self._own = self._own or self._own_planner()
+        return own.searcher_for(demand.size, demand.k)
+
     def _searcher(self, count: int, k: int) -> Searcher:
         segment = self.segment
         if self.mask is not None and not self._own:
             share, whole = self.count / segment.count, segment.planner
             self._regret += count * whole.cost * (1 / share - share) / 2
             brute = count * self.count * segment.space.row_cost
-            dear = self._regret > min(brute, costs.build(self.count, segment.rows.shape[1]))
-            if dear or (share < _MOST_ROWS and not whole.is_built):
-                rows = np.flatnonzero(self.mask).astype(np.int32)
-                self._own = Planner(
-                    segment.space, rows, segment.recipe.algorithm, segment.recipe.threads
-                )
+            if self._regret > min(brute, self._price) or (
+                share < _MOST_ROWS and not whole.is_built
+            ):
+                self._own = self._own_planner()
         planner = self._latest = self._own or segment.planner
         searcher = planner.searcher_for(count, k)
         if self.mask is None or planner is self._own:
@@ -162,7 +182,7 @@ class Choice:
 
     def _search_host(self, queries: Any, k: int, *, stored: bool = False) -> Answer:
         searcher = self._searcher(queries.shape[0], k)
-        return searcher.search(queries, k, self.segment.recipe.threads, stored=stored)
+        return searcher.search(queries, k, self.segment.recipe.threads, self._relief, stored)
 
     @cached_property
     def _engine(self) -> "TensorEngine":
@@ -187,7 +207,8 @@ class Choice:
         queries, planner = segment.space.as_queries(Q), segment.planner
         count, k, self._latest = queries.shape[0], validation.as_k(k, self.count, False), planner
         validation.check_answer(count, k)
-        return planner.searcher_for(count, k).search(queries, k, segment.recipe.threads)
+        searcher = planner.searcher_for(count, k)
+        return searcher.search(queries, k, segment.recipe.threads, planner.relief)
 
     def search_radius(self, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:
         segment, stored = self.segment, queries is None
@@ -196,6 +217,7 @@ class Choice:
             segment.space.source if stored else queries,
             radii,
             segment.recipe.threads,
+            self._relief,
             stored=stored,
             by_row=by_row,
         )

@@ -47,9 +47,9 @@ class Space(abc.ABC):
     def _measure(self) -> Callback:
         return Callback(measure, self.table, np.float64, np.int32, int, float, np.float64)
 
-    def reference(self, next_copy: np.ndarray, stretch: float, mask: np.ndarray) -> Reference:
-        """`stretch` is how much an engine's own map of the points can lengthen a distance."""
+    def reference(self, engine: Engine, next_copy: np.ndarray, mask: np.ndarray) -> Reference:
         metric, table = self.metric, self.table
+        stretch = engine.sketch.stretch if engine.sketch else 1.0
         return Reference(
             self._measure,
             row_bytes=table.rows.view(np.uint8),
@@ -62,4 +62,7 @@ class Space(abc.ABC):
             has_copies=len(next_copy) > 0,
             allowed=mask.view(np.uint8),
             has_mask=len(mask) > 0,
+            row_cost=float(engine.verifying(self.row_cost)),
+            step_cost=float(engine.cost(1) - engine.cost(0)),
+            surcharge=metric.surcharge,
         )

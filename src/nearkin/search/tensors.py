@@ -26,6 +26,8 @@ def is_off_host(values: Any) -> bool:
 def stacked(values: Any) -> Any:
     """A list of tensors as one. Anything else is left as it is."""
     if isinstance(values, list | tuple) and values and all(map(is_tensor, values)):
+        if len({tensor.dtype for tensor in values}) > 1:  # torch would round whole numbers.
+            return [to_host(tensor) for tensor in values]
         return sys.modules["torch"].stack(list(values))
     return values
 
@@ -51,6 +53,14 @@ def to_host(values: Any) -> Any:
     return csr_array((cells.values().double().numpy(), cells.indices().numpy()), tensor.shape)
 
 
+def from_array(values: np.ndarray) -> Any:
+    """A tensor on the CPU, which shares the array's memory if torch can."""
+    # An axis of length 1 may have any stride, and still count as contiguous.
+    odd = any(stride < 0 or stride % values.itemsize for stride in values.strides)
+    shared = values.flags.c_contiguous and values.flags.writeable and not odd
+    return sys.modules["torch"].from_numpy(values if shared else values.copy())
+
+
 def on_device(values: Any, device: Any) -> Any:
     """An array or tensor as a tensor there, or as an array if `device` is None.
 
@@ -61,7 +71,7 @@ def on_device(values: Any, device: Any) -> Any:
     if not is_tensor(values) and values.dtype.kind not in "biuf":
         return values
     torch = sys.modules["torch"]
-    tensor = values if is_tensor(values) else torch.from_numpy(np.ascontiguousarray(values))
+    tensor = values if is_tensor(values) else from_array(values)
     return tensor if tensor.dtype == torch.float64 and device.type == "mps" else tensor.to(device)
 
 
@@ -79,11 +89,14 @@ def device_named(device: Any) -> Any:
         raise ValueError(
             f"device={device!r} is not a device, such as 'cpu', 'cuda' or 'cuda:1'"
         ) from None
-    backend = getattr(torch, named.type, None)
+    backend: Any = getattr(torch, named.type, None)
     count = getattr(backend, "device_count", int)()
     if (named.index or 0) >= count:
         raise ValueError(
             f"device={device!r} is not there: torch {torch.__version__} sees {count} "
             f"{named.type} devices; leave out `device` to search on the CPU"
         )
+    if named.index is None and named.type != "cpu" and hasattr(backend, "current_device"):
+        # A bare "cuda" would follow the current device, and leave the rows behind.
+        return torch.device(named.type, backend.current_device())
     return named

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from nearkin.search.limits import usable_cores
+
 Task = TypeVar("Task")
 _pool: ThreadPoolExecutor
 _busy: set[int] = set()  # threads at work for any caller, so that callers do not crowd the cores
@@ -25,14 +27,12 @@ if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's t
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """`None` is every core that CPU affinity and OMP_NUM_THREADS allow; -2 is all but one."""
+    """`None` is every usable core that OMP_NUM_THREADS allows; -2 is all but one."""
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = usable_cores()
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit):
         cores = min(cores, int(limit))

@@ -14,9 +14,11 @@ from nearkin.search.kernels.splits import split
 from nearkin.search.kernels.structs import Callback, aligned, launch
 from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
+from nearkin.search.kernels.tree_far import FarWalk, search_tree_from_afar
 from nearkin.search.partition import Partition, splitter_for
-from nearkin.search.threads import share, slices
+from nearkin.search.threads import pieces, share, slices
 
+TREE_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
 _REGION = 1024  # rows that are split, and later searched, within the nearest cache
 _RUN = 32  # regions planted in one call
 
@@ -82,8 +84,8 @@ class TreeEngine(Engine):
         leaves = aligned_beside(material.points.values, count * columns, dtype)
         level = _plant(material, self.partition, self.rows, leaves)
         boxes, children = _raise(level, columns)
-        self._height = len(children)
-        self._tree = Tree(
+        self.material, self.height = material, len(children)
+        self.tree = Tree(
             material.norm,
             material.frame,
             columns,
@@ -100,19 +102,63 @@ class TreeEngine(Engine):
         )
 
     def cost(self, work: float) -> float:
-        return costs.tree(work, self._tree.columns * self._tree.leaves.itemsize // 4)
+        return costs.tree(work, self.tree.columns * self.tree.leaves.itemsize // 4)
 
     def worker(self, found: Collector) -> Worker:
-        tree, room = self._tree, 2 * found.k + 256
+        tree, room = self.tree, 2 * found.k + 256
         walk = Walk(
             tree,
             found,
             verifier(found),
             point=aligned(tree.frame.width, tree.leaves.dtype),
-            stack=aligned((self._height + 1) * 2 * FAN, np.int32),
+            stack=aligned((self.height + 1) * 2 * FAN, np.int32),
             leaf_keys=aligned(LEAF, np.float32),
             keys=aligned(room + LEAF + STRIDE, np.float32),
             rows=aligned(room + LEAF + STRIDE, np.int32),
             room=room,
         )
         return worker_of(search_tree, walk)
+
+
+def _exact_columns(material: Material, dtype: np.dtype) -> np.ndarray:
+    """Which columns lose nothing in this dtype, as flags and small counts do not."""
+    points, frame = material.points, material.frame
+    exact = np.full(points.columns, not points.divided)
+    for some in [slice(64), *pieces(len(points.values), 8)] if dtype != np.float64 else ():
+        for column in np.flatnonzero(exact):
+            with np.errstate(over="ignore"):
+                local = (points.values[some, column] - frame.centre[column]) * frame.scale
+                exact[column] = (local.astype(dtype) == local).all()
+    return exact
+
+
+class FarTreeEngine(Engine):
+    """A tree that is already built, searched with float64 keys."""
+
+    name = TreeEngine.name
+    activity = TreeEngine.activity
+
+    def __init__(self, built: TreeEngine) -> None:
+        self.rows, self.partition, self.sketch = built.rows, built.partition, built.sketch
+        self.description = f"{built.description}, with float64 keys"
+        self._built = built
+        dtype = built.tree.leaves.dtype
+        exact = _exact_columns(built.material, dtype)
+        self._blurs = np.where(exact, 0, np.finfo(dtype).eps / 2) + 2.0**-52
+
+    def cost(self, work: float) -> float:
+        return costs.tree(work, 10 * self._built.tree.columns)
+
+    def worker(self, found: Collector) -> Worker:
+        tree, levels = self._built.tree, self._built.height
+        walk = FarWalk(
+            tree,
+            found,
+            verifier(found),
+            blurs=self._blurs,
+            point=aligned(tree.frame.width, np.float64),
+            keys=aligned(levels * FAN, np.float64),
+            firsts=aligned(levels, np.int64),
+            rows=aligned(LEAF, np.int32),
+        )
+        return worker_of(search_tree_from_afar, walk)

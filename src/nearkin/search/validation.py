@@ -1,16 +1,20 @@
 """Turn what a user passes into arrays that kernels can take, or say what is wrong with it."""
 
+import decimal
 import functools
 import numbers
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
-import psutil
 
 from nearkin.search.backing import empty_beside
+from nearkin.search.kernels.gaps import GREATEST
+from nearkin.search.limits import free_memory
 
 MOST_ROWS = 2**31 - 2
 LARGE = 2**28  # bytes from which a result is checked against the free memory
+WHOLE = 2**53  # from here up, float64 does not hold every whole number
+_NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 
 
 class ParameterError(ValueError, TypeError):
@@ -22,7 +26,9 @@ def is_sparse(values: Any) -> bool:
 
 
 def is_dask(values: Any) -> bool:
-    return hasattr(values, "__dask_graph__")
+    """An xarray has the method too, whether or not Dask holds its values."""
+    graph = getattr(type(values), "__dask_graph__", None)
+    return graph is not None and (not hasattr(type(values), "dims") or graph(values) is not None)
 
 
 def as_sparse_rows(values: Any, name: str) -> Any:
@@ -38,7 +44,7 @@ def as_sparse_rows(values: Any, name: str) -> Any:
     rows.check_format()
     rows.sum_duplicates()
     floats = rows.data.astype(np.float64, copy=False)
-    wrong = ~np.isfinite(floats) | _rounded_off(rows.data, floats)
+    wrong = ~np.isfinite(floats) | rounded_off(rows.data, floats)
     if wrong.any():
         place = int(np.argmax(wrong))
         row = np.searchsorted(rows.indptr, place, side="right") - 1
@@ -75,37 +81,35 @@ def as_table(values: Any, name: str) -> np.ndarray:
             f"{name} must be a table of real numbers, not {type(values).__name__} of {array.dtype}"
         )
     cells = np.asarray(values, dtype=object)
-    wrong = ~np.vectorize(lambda cell: isinstance(cell, numbers.Real | np.bool_), otypes=[bool])(
-        cells
-    )
+    wrong = ~np.vectorize(lambda cell: isinstance(cell, _NUMBERS), otypes=[bool])(cells)
     if wrong.any():
         raise TypeError(f"{name} has {cells[wrong][0]!r} at {_place(wrong)}, which is not a number")
     return cells
 
 
-def column_names(values: Any) -> list[str] | None:
-    """A data frame's, if they are all different words."""
-    arrow = hasattr(type(values), "column_names")
-    names = list(values.column_names if arrow else getattr(values, "columns", ()))
-    return names if set(map(type, names)) == {str} and len(set(names)) == len(names) else None
-
-
-def in_order_of(names: list[str] | None, values: Any) -> Any:
-    """A frame that has these same columns, in their order. Anything else is left as it is."""
-    own = names and column_names(values)
-    if not (names and own) or own == names or set(own) != set(names):
-        return values
-    return values.select(names) if hasattr(type(values), "select") else values[names]
-
-
 def check_conversion(given: Any, array: Any, name: str) -> None:
-    """Lists and data frames that mix whole numbers with floats become floats without a word."""
-    frame = hasattr(given, "iloc")
-    if not (frame or isinstance(given, list | tuple)) or is_sparse(array):
+    """A container that mixes whole numbers with others makes floats of them without a word."""
+    if is_sparse(array) or array.dtype != np.float64:
         return
-    if array.dtype == np.float64 and np.fmax.reduce(abs(array), axis=None, initial=0) >= 2**53:
-        cells = np.asarray(given.astype(object) if frame else given, dtype=object)
-        copy_checked(np.where(abs(array) >= 2**53, cells, 0), np.empty(array.shape), name, 0)
+    if isinstance(dtype := getattr(given, "dtype", None), np.dtype) and dtype == np.float64:
+        return
+    if np.fmax.reduce(abs(array), axis=None, initial=0) >= WHOLE:
+        _check_whole_numbers(_exact_cells(given).reshape(array.shape), array, name, 0)
+
+
+def _exact_cells(given: Any) -> np.ndarray:
+    """Each as the Python object that holds it exactly."""
+    if hasattr(given, "iloc") or is_dask(given):
+        return np.asarray(given.astype(object))
+    if isinstance(given, list | tuple):
+        nested = np.ndim(given[0]) > 0
+        return np.array([_exact_cells(row) for row in given] if nested else given, object)
+    import narwhals as nw
+
+    frame = nw.from_native(given, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series):
+        return np.array(frame.to_list(), object)
+    return np.array(frame.rows() if isinstance(frame, nw.DataFrame) else given, object)
 
 
 @functools.cache
@@ -144,9 +148,13 @@ def copy_checked(
                 f"{name} has {_spelt(target[wrong][0])} at {_place(wrong, first_row)}; distances "
                 "need finite numbers"
             )
-    if (wrong := _rounded_off(source, target)) is not False and wrong.any():
+    _check_whole_numbers(source, target, name, first_row)
+
+
+def _check_whole_numbers(exact: np.ndarray, floats: np.ndarray, name: str, first_row: int) -> None:
+    if (wrong := rounded_off(exact, floats)) is not False and wrong.any():
         raise ValueError(
-            f"{name} has {source[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
+            f"{name} has {exact[wrong][0]} at {_place(wrong, first_row)}, which float64 cannot "
             "hold exactly; subtract an offset from the column, or convert it to float yourself"
         )
 
@@ -158,12 +166,16 @@ def copy_rows(given: Any, stored: np.ndarray, some: slice, *, gaps: bool = False
     return target
 
 
-def _rounded_off(source: np.ndarray, floats: np.ndarray) -> Any:
+def rounded_off(exact: np.ndarray, floats: np.ndarray) -> Any:
     """Which whole numbers are too large to have come through as floats unchanged."""
-    if source.dtype.kind not in "iuO" or source.itemsize < 8:
+    if exact.dtype.kind != "O" and (exact.itemsize < 8 or exact.dtype.char == "d"):
         return False
-    large = abs(floats) >= 2**53
-    return large & (source.astype(object) != floats.astype(object)) if large.any() else False
+    wrong = (abs(floats) >= WHOLE) & (abs(floats) < np.inf)
+    if wrong.any():
+        # NumPy's own integers would be rounded for the comparison.
+        cells = [int(c) if isinstance(c, np.integer) else c for c in exact[wrong].tolist()]
+        wrong[wrong] = np.array(cells, object) != floats[wrong].astype(object)
+    return wrong
 
 
 def _place(wrong: np.ndarray, first_row: int = 0) -> str:
@@ -277,12 +289,42 @@ def is_by_row(order: str) -> bool:
     return order == "row"
 
 
-def refuse_overflow(distances: np.ndarray, indices: np.ndarray, first_query: int) -> NoReturn:
-    query, place = np.argwhere(distances == np.inf)[0]
-    raise ValueError(
-        f"the distance from query {first_query + query} to row {indices[query, place]} is too "
-        "large for float64"
-    )
+def check_sizes(
+    values: np.ndarray, name: str, first_row: int, sizes: tuple[float, float], metric: str
+) -> None:
+    least, most = sizes
+    wrong = (values != 0) & ((abs(values) < least) | (abs(values) > most))
+    if wrong.any():
+        raise ValueError(
+            f"{name} has {values[wrong][0]} at {_place(wrong, first_row)}; {metric} is only exact "
+            f"for sizes from {least} to {most}, so rescale the rows"
+        )
+
+
+def refuse_overflow(distances: np.ndarray, indices: np.ndarray) -> None:
+    if len(places := np.argwhere(distances == np.inf)):
+        query, place = places[0]
+        raise _out_of_range(np.inf, query, indices[query, place])
+
+
+def check_range(distances: np.ndarray, indices: np.ndarray, offsets: Any, least: float) -> None:
+    """Refuse the marks that a formula leaves for a distance that it cannot give.
+
+    `offsets` are where each query's neighbours start, or how many each has.
+    """
+    wrong = ((distances < least) & (distances != 0)) | (distances == GREATEST)
+    if wrong.any():
+        place = wrong.argmax()
+        query = offsets.searchsorted(place, "right") - 1 if np.ndim(offsets) else place // offsets
+        raise _out_of_range(distances.flat[place], query, indices.flat[place])
+
+
+def _out_of_range(distance: float, query: int, row: int) -> ValueError:
+    if distance < 0:
+        fault = "the root of a negative number, since VI is not positive semi-definite"
+    else:
+        fault = f"too {'small' if distance < 1 else 'large'} for float64; rescale the rows"
+    return ValueError(f"the distance from query {query} to row {row} is {fault}")
 
 
 def check_answer(count: int, k: int) -> None:
@@ -292,7 +334,7 @@ def check_answer(count: int, k: int) -> None:
 
 def check_fits(size: int, what: str) -> None:
     """Refuse at once to allocate more bytes than are free."""
-    if size > LARGE and size > (free := psutil.virtual_memory().available):
+    if size > LARGE and size > (free := free_memory()):
         raise ValueError(
             f"{what} need {size / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB of memory is free; "
             "ask for fewer, or pass the queries in parts"

@@ -72,7 +72,7 @@ class TensorEngine:
                 _put(answer, wave, _without_own(found, wave) if stored else found)
         self._describe(group, shortlist, count, widened, relieved)
         if answer[0].isinf().any():
-            refuse_overflow(answer[0].cpu().numpy(), answer[1].cpu().numpy(), 0)
+            refuse_overflow(answer[0].cpu().numpy(), answer[1].cpu().numpy())
         return answer
 
     def _leaders(self, queries: Tensor, group: int, count: int) -> Leaders:

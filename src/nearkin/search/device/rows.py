@@ -7,7 +7,7 @@ import torch
 
 from nearkin.search import validation
 from nearkin.search.device.distances import lengths_of
-from nearkin.search.tensors import is_tensor, stacked, to_host
+from nearkin.search.tensors import from_array, is_tensor, stacked, to_host
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -26,7 +26,7 @@ def placed(rows: Any, name: str, device: torch.device, *, copy: bool) -> torch.T
         rows = rows.toarray() if validation.is_sparse(rows) else rows
         checked = validation.storage_for(rows, copy=not rows.flags.writeable)
         validation.copy_checked(rows, checked, name, 0)
-        return torch.from_numpy(checked).to(device, copy=copy)
+        return from_array(checked).to(device, copy=copy)
     tensor = rows.to(device, copy=copy, memory_format=torch.contiguous_format)
     if tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
         row = int(torch.stack(tensor.aminmax(dim=1)).isfinite().all(dim=0).byte().argmin())

@@ -1,6 +1,6 @@
 """Verify every row."""
 
-from nearkin.search.kernels.collector import Collector, begin, finish
+from nearkin.search.kernels.collector import Collector, allow, begin, finish, has_outrun
 from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
 from nearkin.search.kernels.vectors import minimum
@@ -20,7 +20,8 @@ def search_all(sweep: Sweep, first: int, stop: int, part: int, parts: int) -> in
     for slot in range(stop - first):
         begin(found, slot, found.batch.order[first + slot])
     start, end = sweep.count * part // parts, sweep.count * (part + 1) // parts
-    while start < end:
+    allow(found, stop - first)
+    while start < end and not has_outrun(found):
         for slot in range(stop - first):
             call(sweep.verify, (slot, sweep.rows + start, minimum(sweep.block, end - start)))
         start += sweep.block

@@ -2,8 +2,11 @@
 
 import contextlib
 import hashlib
+import importlib.util
+import marshal
 import os
 import pickle
+import pkgutil
 import sys
 import uuid
 from pathlib import Path
@@ -14,15 +17,31 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+from nearkin.search import kernels
 from nearkin.search.kernels.cpu import LAYOUT_NAME
 
 
 def _edition() -> bytes:
-    """A digest of all that the machine code depends on: a kernel inlines other files' helpers."""
+    """A digest of all that the machine code depends on: a kernel inlines other files' helpers.
+
+    It reads bytecode, since a frozen or zipped program has no source files. Where even that is
+    hidden, no other process shares the digest, so that nothing is taken from the cache.
+    """
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+    try:
+        modules = pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}.")
+        codes = [_code_of(name) for name in sorted(module.name for module in modules)]
+    except (AttributeError, ImportError):
+        codes = []
+    if not codes or None in codes:
+        return uuid.uuid4().bytes
+    digest.update(marshal.dumps(codes, 2))  # Later versions depend on what else is in memory.
     return digest.digest()
+
+
+def _code_of(module: str) -> Any:
+    spec: Any = importlib.util.find_spec(module)
+    return spec.loader.get_code(module)
 
 
 _EDITION = _edition()

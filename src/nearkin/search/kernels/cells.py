@@ -14,7 +14,7 @@ from nearkin.search.kernels.codes import (
     Cells,
     interleave,
 )
-from nearkin.search.kernels.collector import begin, finish
+from nearkin.search.kernels.collector import STEPS, allow, begin, finish, has_outrun
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import FLOOR, Norm, add_term, localise
@@ -178,7 +178,10 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
         while scan.router.cuts.children[node] != node:
             node = descend(scan.router, node, point, 1.0)
         scan.homes[slot] = scan.router.regions[node]
+    allow(found, count)
     for turn in range(-count, 2 * scan.cell_count):
+        if has_outrun(found):
+            break
         for slot in range(count if turn == 0 else 0):
             leave_home(pending, slot)
         if turn < 0:
@@ -196,8 +199,8 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
             if (scan.homes[slot] == cell) == (turn < 0):
                 seated += _enter(scan, cell, slot, seated)
         start, end = cells.firsts[cell], cells.firsts[cell] + cells.sizes[cell]
-        found.tally[1] += seated * cells.sizes[cell]
-        while start < end:
+        found.tally[STEPS] += seated * cells.sizes[cell]
+        while start < end and not has_outrun(found):
             size = minimum(scan.block, end - start)
             for seat in range(seated):
                 if seat % QUERIES == 0:
@@ -212,8 +215,9 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
                     )
                 _sieve(scan, seat, start, size, scan.scores + seat % QUERIES * BLOCK)
             start += size
+    for slot in range(0 if has_outrun(found) else count):
+        call(scan.settle, (slot, 1))
     unsound = 0
     for slot in range(count):
-        call(scan.settle, (slot, 1))
         unsound += finish(found, slot)
     return unsound

@@ -1,6 +1,9 @@
 """Where every engine hands its candidates: verify them, and keep the k nearest of each query.
 
 This is the home of the tie rule. Equal distances go to the lower row.
+
+It also meters the work. A query that outruns its allowance is deferred, for another engine to
+answer, so that no call of a kernel takes much longer than was planned.
 """
 
 import enum
@@ -16,6 +19,13 @@ from nearkin.search.kernels.vectors import bits, load, lowest_bit, maximum, mini
 NO_ROW = 2**31 - 1
 NEW = -(2**40)  # the `first_row` of queries that are not stored rows
 AT_ONCE = 64  # rows measured against one bound
+# The tally counts rows verified, the engine's own steps, and other work in rows' worth.
+VERIFIED, STEPS, OTHER = range(3)
+# The meter holds whether the queries in hand have outrun it, how many have done so in a row, how
+# many more to defer untried, and how full the spill was before them.
+_OUTRUN, _STREAK, _UNTRIED, _SPILLED = range(4)
+_MOST_UNTRIED = 2000
+MOST_CREDITED = 2**22  # rows of one spill that earn credit
 
 
 class Curve(enum.IntEnum):
@@ -39,6 +49,9 @@ class Reference(Struct):
     has_copies: int
     allowed: Pointer  # by row: whether it may be a neighbour
     has_mask: int
+    row_cost: float  # of verifying a row, in nanoseconds
+    step_cost: float  # of a step of the engine's
+    surcharge: int  # for each row that the formula has to measure in full
 
 
 class Batch(Struct):
@@ -56,6 +69,9 @@ class Batch(Struct):
     first_row: int  # the row that query 0 is, and must not find; or NEW
     distances: Pointer
     indices: Pointer
+    deferred: Pointer  # by query: whether it was given up, and has no answer yet
+    allowance: float  # nanoseconds of work for each query
+    grace: float  # the most that one thread can have saved up
     unchecked: int = 0  # columns of a query that may not be finite
 
 
@@ -94,7 +110,46 @@ class Collector(Struct):
     measured: Pointer  # the distances of some rows, and then that of the last row verified
     sorts: Sorts
     spill: Spill  # if it has any capacity, all rows within the hint go there, however many
-    tally: Pointer  # rows verified, then counts of the engine's own
+    tally: Pointer
+    meter: Pointer
+    ceiling: Pointer  # the cost of the tally at which the queries in hand are given up
+
+
+@helper
+def _spent(found: Collector) -> float:
+    """A radius search earns credit for each row that it finds."""
+    useful = minimum(found.spill.used[0], MOST_CREDITED)
+    rows = found.tally[VERIFIED] + found.tally[OTHER] - 4 * useful * (1 + found.reference.surcharge)
+    return rows * found.reference.row_cost + found.tally[STEPS] * found.reference.step_cost
+
+
+@helper
+def allow(found: Collector, count: int) -> bool:
+    """Grant the next queries their allowance, and say whether they are worth trying.
+
+    Near queries come together, so after a run of deferred ones, twice as many are not tried.
+    """
+    meter = found.meter
+    meter[_SPILLED] = found.spill.used[0]
+    meter[_STREAK] = meter[_STREAK] + count if meter[_OUTRUN] else count
+    if meter[_UNTRIED] > 0:
+        meter[_UNTRIED] -= count
+        return False
+    meter[_OUTRUN] = 0
+    spent = _spent(found)
+    saved = minimum(maximum(found.ceiling[0] - spent, 0.0), found.batch.grace)
+    found.ceiling[0] = spent + saved + count * found.batch.allowance
+    return True
+
+
+@helper
+def has_outrun(found: Collector) -> bool:
+    """Once this is true, `finish` defers the queries in hand, so an engine may stop anywhere."""
+    meter = found.meter
+    if not meter[_OUTRUN] and _spent(found) > found.ceiling[0]:
+        meter[_OUTRUN] = 1
+        meter[_UNTRIED] = minimum(2 * (meter[_STREAK] - 1), _MOST_UNTRIED)
+    return meter[_OUTRUN] != 0
 
 
 @helper
@@ -145,12 +200,14 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
     distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
     query = found.batch.queries + found.queries[slot] * found.batch.query_width
     own = found.batch.first_row + found.queries[slot]
-    found.tally[0] += count
+    found.tally[VERIFIED] += count
     while count > 0:
         bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
         # Until there is a bound every row is kept, so take just enough for a first one.
         some = minimum(minimum(count, AT_ONCE), AT_ONCE if bound < math.inf else 2 * k + 4)
         call(reference.measure, (query, candidates, some, bound, found.measured))
+        for i in range(some if reference.surcharge else 0):
+            found.tally[OTHER] += reference.surcharge * (found.measured[i] < math.inf)
         hits = bits(load(found.measured, AT_ONCE) <= bound) if some == AT_ONCE else (1 << some) - 1
         while hits:
             i, hits = lowest_bit(hits), hits & (hits - 1)
@@ -169,6 +226,10 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
                 row, copies = reference.next_copy[row], copies + allowed
                 if not wanted or row == NO_ROW or (copies > k and not found.spill.capacity):
                     break
+                if not allowed:
+                    found.tally[OTHER] += 1
+                    if has_outrun(found):
+                        break
         found.held[slot] = held
         if held > k + (k >> 2) or held >= k > found.in_order[slot]:
             _trim(found, slot)
@@ -180,12 +241,18 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
 def finish(found: Collector, slot: int) -> bool:
     """Write the answer out, filled up with NO_ROW at infinity if it is short.
 
-    Returns whether it is unsound: it reaches infinity, or the query was not finite.
+    Returns whether it is unsound: it is deferred, reaches infinity, or its query was not finite.
     """
+    deferred = found.meter[_OUTRUN] != 0
+    if deferred:
+        found.batch.deferred[found.queries[slot]] = 1
+        found.held[slot] = found.in_order[slot] = 0
     if found.held[slot] > found.in_order[slot]:
         _trim(found, slot)
     if found.spill.capacity:
-        return False
+        if deferred:
+            found.spill.used[0] = found.meter[_SPILLED]
+        return deferred
     source, target, held = slot * found.capacity, found.queries[slot] * found.k, found.held[slot]
     distance = 0.0
     for i in range(found.k):
@@ -221,8 +288,10 @@ def collector_for(
 ) -> Collector:
     capacity = k + k // 4 + AT_ONCE + 2 * STRIDE + 1
     # One block, with a gap at each end, so that no other thread writes to these cache lines.
-    state = np.zeros(5 * slots + 18, np.int64)
-    queries, held, in_order, last_rows, bounds = state[10:-8].reshape(5, slots)
+    state = np.zeros(5 * slots + 24, np.int64)
+    queries, held, in_order, last_rows, bounds = state[16:-8].reshape(5, slots)
+    ceiling = state[15:16].view(np.float64)
+    ceiling[0] = math.inf
     return Collector(
         reference,
         batch,
@@ -238,7 +307,9 @@ def collector_for(
         measured=np.empty(AT_ONCE + 1),
         sorts=sorts_for(capacity),
         spill=spill or _NO_SPILL,
-        tally=state[8:10],
+        tally=state[8:11],
+        meter=state[11:15],
+        ceiling=ceiling,
     )
 
 

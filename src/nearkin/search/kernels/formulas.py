@@ -20,7 +20,6 @@ from nearkin.search.kernels.vectors import (
     lane_numbers,
     largest,
     load,
-    load_where,
     maximum,
     minimum,
     prefetch,
@@ -31,7 +30,9 @@ from nearkin.search.kernels.vectors import (
 
 LANES = 8  # part of the order of summation, so the same on every CPU
 TINY = 2.0**-900  # a smaller sum may have lost terms to underflow
-RESCALE = 2.0**600
+RESCALE = 2.0**750
+LEAST = 5e-324  # stands for any distance that is too small for float64, so that it can be refused
+_SAFE_GAP = 2.0**400  # gaps within this factor of 1 can be squared and summed
 _SMALL_ANGLE = 2.0**-5  # up to here, the terms left out of a series are under 2 ** -58 of it
 
 
@@ -48,6 +49,8 @@ class Formula(enum.IntEnum):
     MAHALANOBIS = 9
     BINARY = 10
     GIVEN = 11
+    WEIGHTED_MINKOWSKI = 12
+    SPARSE_JACCARD = 13
 
 
 class Storage(enum.IntEnum):
@@ -115,6 +118,10 @@ def _add_terms(
     if table.formula == Formula.HAMMING:
         return where(values == query, sums, sums + weights)
     gaps = (values - query) * unit
+    if table.storage == Storage.WEIGHTED:
+        if unit < 1:  # A small weight can bring back a difference that would overflow.
+            gaps = values * unit - query * unit
+        gaps = where(weights > 0, gaps, 0)
     if table.formula == Formula.CHEBYSHEV:
         return maximum(sums, absolute(gaps) * weights)
     return sums + (
@@ -179,28 +186,43 @@ def _plain(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _sum_terms(table, row, query, 1.0)
 
 
+@helper
+def _scaled_back(distance: float, unit: float) -> float:
+    """Rows that differ are never put at 0."""
+    return maximum(distance / unit, LEAST) if distance > 0 else distance
+
+
+def _manhattan(table: Table, row: int, query: Pointer, bound: float) -> float:
+    distance = _sum_terms(table, row, query, 1.0)
+    if table.storage != Storage.WEIGHTED or TINY <= distance < math.inf:
+        return distance
+    unit = RESCALE if distance < TINY else 1 / RESCALE
+    return _scaled_back(_sum_terms(table, row, query, unit), unit)
+
+
 def _euclidean(table: Table, row: int, query: Pointer, bound: float) -> float:
     squares = _sum_terms(table, row, query, 1.0)
     if TINY <= squares < math.inf:
         return math.sqrt(squares)
     unit = RESCALE if squares < TINY else 1 / RESCALE
-    return math.sqrt(_sum_terms(table, row, query, unit)) / unit
+    return _scaled_back(math.sqrt(_sum_terms(table, row, query, unit)), unit)
+
+
+def _squared(table: Table, row: int, query: Pointer, bound: float) -> float:
+    squares = _sum_terms(table, row, query, 1.0)
+    if squares >= TINY:
+        return squares
+    return _scaled_back(_scaled_back(_sum_terms(table, row, query, RESCALE), RESCALE), RESCALE)
 
 
 def _minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
-    """Weights come as their p-th roots, followed by the weights themselves."""
-    values, weighted = table.rows + row * table.columns, table.storage == Storage.WEIGHTED
-    if surely_beyond(values, query, table.constants, weighted, table.columns, table.p, bound):
+    values = table.rows + row * table.columns
+    if surely_beyond(values, query, table.constants, False, table.columns, table.p, bound):
         return math.inf
     powers = widest = 0.0
     for column in range(table.columns):
         gap = abs(values[column] - query[column])
-        if weighted:
-            weight = table.constants[table.columns + column]
-            powers += weight * gap**table.p if weight else 0.0
-            gap *= table.constants[column]
-        else:
-            powers += gap**table.p
+        powers += gap**table.p
         widest = maximum(widest, gap)
     if widest == 0 or widest == math.inf:
         return widest
@@ -209,9 +231,54 @@ def _minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
         return powers ** (1 / table.p)
     powers = 0.0
     for column in range(table.columns):
-        gap = abs(values[column] - query[column]) * (table.constants[column] if weighted else 1.0)
-        powers += (gap / widest) ** table.p
+        powers += (abs(values[column] - query[column]) / widest) ** table.p
     return widest * powers ** (1 / table.p)
+
+
+@helper
+def _scaled_gap(value: float, other: float, scale: float, unit: float) -> float:
+    """Their difference, times both factors. A scale of 0 hides even an overflow."""
+    gap = value * unit - other * unit if unit < 1 else (value - other) * unit
+    return gap * scale if scale else 0.0
+
+
+@helper
+def _widest_gap(table: Table, values: Pointer, query: Pointer, unit: float) -> float:
+    """The constants begin with a scale for each column."""
+    widest = 0.0
+    for column in range(table.columns):
+        gap = _scaled_gap(values[column], query[column], table.constants[column], unit)
+        widest = maximum(widest, abs(gap))
+    return widest
+
+
+def _weighted_minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """The constants are the weights' p-th roots, and then the weights."""
+    values, p = table.rows + row * table.columns, table.p
+    scales, weights = table.constants, table.constants + table.columns
+    if surely_beyond(values, query, scales, True, table.columns, p, bound):
+        return math.inf
+    powers = heaviest = 0.0
+    for column in range(table.columns):
+        gap = abs(values[column] - query[column])
+        if gap and weights[column]:
+            half = abs(values[column] / 2 - query[column] / 2)
+            powers += weights[column] * (gap**p if gap < math.inf else half**p * 2**p)
+            heaviest = maximum(heaviest, weights[column])
+    if not heaviest:
+        return 0.0
+    # Up to 0.9 no power leaves the normal range, and a sum leaves it only with its root.
+    if p <= 0.9 or TINY * maximum(heaviest, 1.0) <= powers < math.inf:
+        return maximum(powers ** (1 / p), LEAST)
+    unit = 1.0 if _widest_gap(table, values, query, 1.0) < math.inf else 0.5
+    widest = _widest_gap(table, values, query, unit)
+    if widest == 0 or widest == math.inf:
+        return maximum(widest, LEAST)
+    powers = 0.0
+    for column in range(table.columns):
+        gap = _scaled_gap(values[column], query[column], scales[column], unit)
+        powers += (abs(gap) / widest) ** p
+    return widest * powers ** (1 / p) / unit
 
 
 def _cosine(table: Table, row: int, query: Pointer, bound: float) -> float:
@@ -254,26 +321,41 @@ def _hamming(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _sum_terms(table, row, query, 1.0) / table.p
 
 
-def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
-    """The constants are the matrix, in panels of 8 columns that are filled up with zeros."""
-    values, widest = table.rows + row * table.columns, 0.0
-    for column in range(table.columns):
-        widest = maximum(widest, abs(values[column] - query[column]))
-    if widest == math.inf:
-        return widest
-    unit = RESCALE if widest < 2.0**-300 else 1 / RESCALE if widest > 2.0**300 else 1.0
-    squares, panel = splat(0.0, LANES), table.constants
+@helper
+def _root_of_form(table: Table, values: Pointer, query: Pointer, unit: float) -> float:
+    """The square root of the quadratic form, with the form's sign."""
+    scales, panel = table.constants, table.constants + table.columns
+    squares = splat(0.0, LANES)
     for first in range(0, table.columns, LANES):
-        sums = splat(0.0, LANES)
+        sums = gaps = splat(0.0, LANES)
         for column in range(table.columns):
-            sums = sums + load(panel, LANES) * ((values[column] - query[column]) * unit)
+            gap = _scaled_gap(values[column], query[column], scales[column], unit)
+            sums = sums + load(panel, LANES) * gap
             panel = panel + LANES
-        inside = lane_numbers(LANES) < table.columns - first
-        gaps = convert(load_where(values + first, inside), np.float64) - load_where(
-            query + first, inside
-        )
-        squares = squares + sums * (gaps * unit)
-    return math.sqrt(maximum(total(squares), 0.0)) / unit
+        for column in range(first, minimum(first + LANES, table.columns)):
+            gap = _scaled_gap(values[column], query[column], scales[column], unit)
+            gaps = where(lane_numbers(LANES) == column - first, splat(gap, LANES), gaps)
+        squares = squares + sums * gaps
+    form = total(squares)
+    return math.sqrt(form) if form >= 0 else -math.sqrt(-form)
+
+
+def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """The constants are a scale for each column, and then the matrix over those scales.
+
+    That comes in panels of 8 columns, filled up with zeros. `p` is the least that is returned.
+    """
+    values = table.rows + row * table.columns
+    widest = _widest_gap(table, values, query, 1.0)
+    if 1 / _SAFE_GAP < widest < _SAFE_GAP:
+        return maximum(_root_of_form(table, values, query, 1.0), table.p)
+    unit = RESCALE if widest < 1 else 1 / RESCALE
+    widest = _widest_gap(table, values, query, unit)
+    if widest < 1 / _SAFE_GAP:
+        return minimum(widest, LEAST)
+    if widest > _SAFE_GAP:
+        return math.inf
+    return _scaled_back(maximum(_root_of_form(table, values, query, unit), table.p), unit)
 
 
 def _binary(table: Table, row: int, query: Pointer, bound: float) -> float:
@@ -293,6 +375,13 @@ def _binary(table: Table, row: int, query: Pointer, bound: float) -> float:
     )
 
 
+def _sparse_jaccard(table: Table, row: int, query: Pointer, bound: float) -> float:
+    """The values are ones, so the sum counts the columns that only one of the rows has."""
+    differing = _sum_terms(table, row, query, 1.0)
+    either = (table.starts[row + 1] - table.starts[row] + query[0] + differing) / 2
+    return differing / either if differing else 0.0
+
+
 def _given(table: Table, row: int, query: Pointer, bound: float) -> float:
     return query[row]
 
@@ -300,18 +389,20 @@ def _given(table: Table, row: int, query: Pointer, bound: float) -> float:
 _distance = by_constant(
     "formula",
     {
-        Formula.MANHATTAN: _plain,
+        Formula.MANHATTAN: _manhattan,
         Formula.EUCLIDEAN: _euclidean,
         Formula.CHEBYSHEV: _plain,
         Formula.MINKOWSKI: _minkowski,
         Formula.COSINE: _cosine,
         Formula.HAVERSINE: _haversine,
-        Formula.SQUARED: _plain,
+        Formula.SQUARED: _squared,
         Formula.INNER_PRODUCT: _plain,
         Formula.HAMMING: _hamming,
         Formula.MAHALANOBIS: _mahalanobis,
         Formula.BINARY: _binary,
         Formula.GIVEN: _given,
+        Formula.SPARSE_JACCARD: _sparse_jaccard,
+        Formula.WEIGHTED_MINKOWSKI: _weighted_minkowski,
     },
 )
 

@@ -1,5 +1,7 @@
 """A vector lower bound on a Minkowski distance, which saves most calls of `pow`."""
 
+import sys
+
 import numpy as np
 
 from nearkin.search.kernels.compiler import helper
@@ -21,6 +23,8 @@ from nearkin.search.kernels.vectors import (
     total,
     where,
 )
+
+_LARGEST = sys.float_info.max
 
 
 @helper
@@ -52,7 +56,8 @@ def surely_beyond(
     bound: float,
 ) -> bool:
     """Whether the sum of (scale * gap / bound) ** p is clearly over 1."""
-    if not (2.0**-1000 < bound < 2.0**1000 and 2.0**-20 < p < 2.0**20):
+    # From this bound up, a scaled gap that has underflowed counts for nothing.
+    if not (2.0**-850 < bound < 2.0**1000 and 2.0**-20 < p < 2.0**20):
         return False
     sums, shrink = splat(np.float32(0), LANES), 1 / bound
     for column in range(0, columns, LANES):
@@ -62,7 +67,8 @@ def surely_beyond(
             inside = lane_numbers(LANES) < columns - column
             row = convert(load_where(values + column, inside), np.float64)
             gaps = row - load_where(query + column, inside)
-        if scaled:
+        if scaled:  # A small scale can bring back a difference that has overflowed.
+            gaps = minimum(absolute(gaps), _LARGEST)
             gaps = gaps * load_where(scales + column, lane_numbers(LANES) < columns - column)
         sums = sums + power_at_least(absolute(convert(gaps * shrink, np.float32)), p)
     return total(sums) > 1 + (columns + 16) * 2.0**-23

@@ -8,11 +8,14 @@ import math
 import numpy as np
 
 from nearkin.search.kernels.collector import (
+    STEPS,
     Collector,
+    allow,
     begin,
     expect_query,
     expect_row,
     finish,
+    has_outrun,
     reach,
 )
 from nearkin.search.kernels.compiler import helper, kernel
@@ -38,7 +41,8 @@ FAN = 16
 LEAF = 32
 _LIST = 16  # the k up to which the best keys stay in registers
 _HALF_LIST = _LIST // 2
-_LARGEST_KEY = 2.0**127  # over that of any row, and under that of an absent child
+_METERED = 32  # nodes between looks at the meter
+LARGEST_KEY = 2.0**127  # over that of any row, and under that of an absent child
 
 
 class Tree(Struct):
@@ -77,7 +81,7 @@ def _key_limit(walk: Walk, slack: float) -> float:
     gap = (
         reach(walk.found, 0, walk.found.bounds[0]) * walk.tree.frame.scale * walk.tree.widen + slack
     )
-    return minimum(gap * gap if walk.tree.norm == Norm.SQUARES else gap, _LARGEST_KEY)
+    return minimum(gap * gap if walk.tree.norm == Norm.SQUARES else gap, LARGEST_KEY)
 
 
 @helper
@@ -97,6 +101,11 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
     skipping = found.reference.has_mask != 0 and found.reference.has_copies == 0
     while True:
         tested += 1
+        if tested == _METERED:
+            found.tally[STEPS] += tested
+            tested = 0
+            if has_outrun(found):
+                return math.inf
         if node >= tree.leaf_count:
             gaps = splat(np.float32(0), FAN)
             boxes = tree.boxes + (node - tree.leaf_count) * columns * 2 * FAN
@@ -162,7 +171,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
             level -= 2 * FAN
         if not level:
             call(walk.verify, (0, walk.rows, sift(candidates, held, -1.0, limit, candidates)))
-            found.tally[1] += tested
+            found.tally[STEPS] += tested
             return np.float64(limit)
 
 
@@ -172,6 +181,7 @@ def search_tree(walk: Walk, first: int, stop: int, part: int, parts: int) -> int
     for position in range(first, stop):
         query = batch.order[position]
         expect_query(batch, batch.order[minimum(position + 2, stop - 1)], found.k)
+        worth_trying = allow(found, 1)
         localise(
             batch.points + query * batch.point_width,
             tree.columns,
@@ -186,7 +196,7 @@ def search_tree(walk: Walk, first: int, stop: int, part: int, parts: int) -> int
         begin(found, 0, query)
         guessing = tree.tight != 0 and found.spill.capacity == 0
         # A guess stands only if the distances then found prove that it left nothing out.
-        while True:
+        while worth_trying:
             limit = _descend(walk, slack, guessing)
             if not guessing or limit >= np.float32(_key_limit(walk, slack)):
                 break
