@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import functools
 import gzip
 import io
 import json
@@ -10,8 +11,10 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xlsxwriter
+from pyarrow import parquet
 from python_calamine import CalamineWorkbook
 from tables import customers
 from typer.testing import CliRunner
@@ -42,8 +45,66 @@ def workbook(frame, above=(), below=(), left=0):
     return stream.getvalue()
 
 
+def grouped_workbook(frame):
+    """Two columns share a merged heading, and each of the others is merged over both rows."""
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    with xlsxwriter.Workbook(stream := io.BytesIO(), {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range(0, 2, 0, 3, "Money")
+        for place, name in enumerate(frame):
+            if place in (2, 3):
+                sheet.write(1, place, name)
+            else:
+                sheet.merge_range(0, place, 1, place, name)
+        for line, row in enumerate(rows, 2):
+            sheet.write_row(line, 0, row)
+    return stream.getvalue()
+
+
+def ods_of(rows):
+    """From the XML of each row's cells."""
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return stream.getvalue()
+
+
+def ods_cell(value, more=""):
+    kind = f'float" office:value="{value}' if isinstance(value, float) else "string"
+    words = f"<text:p>{value}</text:p>"
+    return f'<table:table-cell office:value-type="{kind}" {more}>{words}</table:table-cell>'
+
+
+def ods(frame):
+    return ods_of(map(ods_cell, row) for row in csv.reader(io.StringIO(text(frame))))
+
+
+def parquet_with_views(frame):
+    table = pa.Table.from_pandas(frame)
+    table = table.set_column(0, "city", table["city"].cast(pa.string_view()))
+    parquet.write_table(table, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def shuffled_json_columns(frame):
+    columns = json.loads(frame.to_json(date_format="iso"))
+    return json.dumps(columns | {"income": dict(reversed(columns["income"].items()))})
+
+
 def arff(frame):
-    kinds = {name: "{a,b}" if name in ("city", "plan") else "string" for name in frame}
+    others = {"city": "{a,b}", "plan": "{a,b}", "active": "string", "joined": "date yyyy-MM-dd"}
+    kinds = {name: others.get(name, "numeric") for name in frame}
     head = "".join(f"@ATTRIBUTE '{name}' {kind}\n" for name, kind in kinds.items())
     body = text(frame, header=False, na_rep="?", quotechar="'", quoting=csv.QUOTE_NONNUMERIC)
     return f"% Customers\n\n@relation c\n{head}@data\n{body}"
@@ -105,6 +166,32 @@ FORMS = {
     "JSON Lines": lambda f: f.to_json(orient="records", lines=True, date_format="iso"),
     "a JSON list": lambda f: f.to_json(orient="records", date_format="iso", indent=1),
     "ARFF": arff,
+    "joined with their marks": lambda f: "".join(
+        "\ufeff" + text(part, quoting=csv.QUOTE_ALL) for part in (f[:9], f[9:])
+    ),
+    "pounds on Windows": lambda f: spelt("income", "£{}.00".format)(f).encode("cp1252"),
+    "Sept": spelt("joined", lambda day: f"{day.day} {day:%b %Y}".replace("Sep", "Sept")),
+    "UTC": lambda f: text(f, date_format="%Y-%m-%d 00:00 UTC"),
+    "an e-mail's dates": lambda f: text(f, date_format="%a, %d %b %Y 05:30:00 +0530"),
+    "fractions of seconds": lambda f: text(f, date_format="%d.%m.%Y 12:00:00.000 AM"),
+    "OpenDocument": ods,
+    "groups above the names": grouped_workbook,
+    "groups above the names, as text": lambda f: (
+        "who,,money,,," + "," * (f.shape[1] - 6) + "\n" + text(f)
+    ),
+    "Parquet with views": parquet_with_views,
+    "Parquet with periods": lambda f: f.assign(joined=f.joined.dt.to_period("D")).to_parquet(),
+    "JSON in an envelope": lambda f: json.dumps(
+        {"page": 1, "result": {"data": json.loads(f.to_json(orient="records", date_format="iso"))}}
+    ),
+    "JSON columns in different orders": shuffled_json_columns,
+    **{
+        f"JSON by {orient}{', indented' * bool(indent)}": functools.partial(
+            pd.DataFrame.to_json, orient=orient, indent=indent, date_format="iso"
+        )
+        for orient in ("columns", "index", "split", "table", "values")
+        for indent in (0, 2)
+    },
 }
 
 
@@ -130,9 +217,9 @@ def test_each_form_gives_the_clean_answers(predict, form):
         fixed = ["-k", "7", "--weights", "triangular", "--column-weights", "equal"]
         return [row[-2:] for row in predict(train(TRAIN), new(NEW), "-t", target, *fixed)]
 
-    expected = answers(text, text)
+    expected, headless = answers(text, text), form == "no header" or "by values" in form
     assert len({share for _, share in expected}) > 20
-    assert answers(FORMS[form], text, "last" if form == "no header" else "plan") == expected
+    assert answers(FORMS[form], text, "last" if headless else "plan") == expected
     assert answers(text, FORMS[form]) == expected
 
 
@@ -157,7 +244,7 @@ ONE = "x,c\n10,a\n20,a\n80,b\n90,b\n"
         (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,7,7\n", "bab"),
         (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,6,6\nAverage:,3,3\nStd dev,2,2\n", "ba"),
         (NUMBERS, "x,y\n7,7\n1,1\nSource: ONS, 2024\n", "ba"),
-        (NUMBERS, '{"x":null,"y":null}\n{"x":1,"y":1}\n', "ba"),
+        (NUMBERS, '{"x":null,"y":null}\n{"x":1,"y":1}\n', "-a"),
         (NUMBERS, '{"x":{"0":7,"1":1},"y":{"0":7,"1":1}}', "ba"),
         (NUMBERS, "@relation r\n@attribute x real\n@attribute y real\n@data\n1\t1\n", "a"),
         ("land,2020,2021,c\nUK,2.5,3,a\nFR,3.5,4,a\nDE,9,9,b\n", "land,2020,2021\nDE,9,8\n", "b"),
@@ -165,7 +252,7 @@ ONE = "x,c\n10,a\n20,a\n80,b\n90,b\n"
 )
 def test_small_files_lose_no_row_and_shift_no_cell(predict, train, new, expected):
     rows = predict(train, new, "-t", "last", "-k", "1")
-    assert "".join(row[-2] for row in rows[1:]) == expected
+    assert "".join(row[-2] or "-" for row in rows[1:]) == expected
 
 
 @pytest.mark.parametrize(

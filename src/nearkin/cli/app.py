@@ -1,6 +1,7 @@
 """The `nearkin` command. The library takes a second to load, so only `jobs` imports it."""
 
 import contextlib
+import errno
 import gc
 import os
 import sys
@@ -58,15 +59,21 @@ def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
             from nearkin.cli import jobs
         yield jobs
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(CLOSED_PIPE) from None
     except (ValueError, OSError, MemoryError) as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(CLOSED_PIPE) from None
         words = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
         if isinstance(error, OSError) and error.strerror:
             words = f"{error.filename or 'stdout or TMPDIR'}: {error.strerror}"
         typer.echo(f"nearkin: {harmless(words)}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls a write to one an invalid argument."""
+    invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (invalid and sys.platform == "win32")
 
 
 def _check_paths(inputs: list[str], outputs: list[str]) -> None:

@@ -153,14 +153,15 @@ class Inputs:
         alike = "-" not in (path, self.path) and self.options == self._new_options
         return alike and os.path.samefile(path, self.path)
 
-    def parts(self, path: str, *, whole: bool = False) -> Iterator[Table]:
+    def parts(self, path: str, *, whole: bool = False, empty_rows: bool = True) -> Iterator[Table]:
         training = self.model.training
         levels = {level for column in training.kept for level in column.levels}
         expected = Expected(training.header, levels)
-        return read_parts(path, self._new_options, self.notes, expected, whole=whole)
+        options = dataclasses.replace(self._new_options, keeps_empty_rows=empty_rows)
+        return read_parts(path, options, self.notes, expected, whole=whole)
 
-    def read(self, path: str) -> Table:
-        return joined(list(self.parts(path, whole=True)))
+    def read(self, path: str, *, empty_rows: bool = False) -> Table:
+        return joined(list(self.parts(path, whole=True, empty_rows=empty_rows)))
 
     def unknown_rows(self) -> Table | None:
         """Those of TRAIN that have no target."""
@@ -171,7 +172,7 @@ class Inputs:
     def suit(self, new: Table) -> Table:
         """Fit again without any column that the new rows cannot fill, such as a final price."""
         model = self.model
-        void = model.void_among(model.read(new))
+        void = model.void_among(model.read(new.take(np.flatnonzero(~new.empty_rows()))))
         dropped = []
         if void and not self.saved:
             kept = named_columns(self.table, self._columns)["keep"]

@@ -1,5 +1,6 @@
 """Each command as calls to the library."""
 
+import dataclasses
 import itertools
 import json
 import sys
@@ -14,12 +15,14 @@ from nearkin.cli.options import Columns, Reading
 from nearkin.files import picking
 from nearkin.files.headers import Expected
 from nearkin.files.predictions import predictions
-from nearkin.files.reading import read_array, read_table
+from nearkin.files.reading import ReadOptions, read_array, read_table
 from nearkin.files.writing import batch_of, rounded, writer_for
 from nearkin.learn.columns.measuring import Measured
 from nearkin.learn.columns.table import Table
 from nearkin.learn.stored import save_model
+from nearkin.learn.summary import counted
 from nearkin.learn.table_study import TableStudy
+from nearkin.search.alignment import check_latitude_first
 from nearkin.search.catalogue import POWERS
 from nearkin.search.index import Index
 from nearkin.show.progress import progress
@@ -45,7 +48,7 @@ def _drawer(path: str | None) -> Callable[[Callable[[Any], Any]], None]:
         raise ValueError(f"cannot tell how to draw {path}; end it in one of {', '.join(_PICTURES)}")
     from nearkin.show.pictures import save_picture
 
-    return lambda draw: save_picture(draw, path)
+    return lambda draw: _tell(save_picture(draw, path))
 
 
 def _warn_of_own_votes(given: Inputs, new: str) -> None:
@@ -74,10 +77,14 @@ def predict(given: Inputs, new: str | None, output: str | None, *, raw: bool, wh
     model = given.model
 
     def parts(report: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
-        done = 0
+        done = empty = 0
         for table in tables:
             yield predictions(model, table, why=why)
-            report(f"Predicted {(done := done + len(table)):,} rows")
+            done += len(table)
+            empty += int(table.empty_rows().sum())
+            report(f"Predicted {done:,} rows")
+        if empty:
+            given.notes.append(f"Left {counted(empty, 'empty row')} with no prediction.")
 
     with progress("Predicting", shown=bool(output) or not sys.stdout.isatty()) as report:
         write(parts(report))
@@ -109,7 +116,7 @@ def choose_k(given: Inputs, most: int | None, output: str | None, plot: str | No
 def _row_to_explain(given: Inputs, new: str | None, pick: picking.Pick) -> Table:
     training = given.model.training
     if new:
-        return pick.row_of(given.suit(given.read(new)), given.notes)
+        return pick.row_of(given.suit(given.read(new, empty_rows=True)), given.notes)
     if pick.describes_a_row(training):
         return pick.typed_row(training, given.options)
     if given.saved or pick == picking.Pick([], None, None):
@@ -145,6 +152,15 @@ def report(given: Inputs, new: str | None, output: str, folds: int | None) -> No
     _tell([*given.summary(), f"Wrote {output}."])
 
 
+def _filled_rows(
+    path: str, options: ReadOptions, notes: list[str], expected: Expected
+) -> tuple[Table, np.ndarray]:
+    """A file's rows that are not empty, and their numbers among all its rows."""
+    table = read_table(path, dataclasses.replace(options, keeps_empty_rows=True), notes, expected)
+    filled = np.flatnonzero(~table.empty_rows())
+    return (table.take(filled) if len(filled) < len(table) else table), filled
+
+
 def neighbors(
     data: str,
     queries: str | None,
@@ -158,21 +174,27 @@ def neighbors(
     write, notes = writer_for(output, raw=False), list[str]()
     with progress("Searching"):
         rows, asked = (read_array(path) if path else None for path in (data, queries))
+        row_numbers = query_numbers = None
         if rows is None or scale != "none" or columns != Columns() or (queries and asked is None):
-            table = read_table(data, read_options(reading), notes)
+            table, row_numbers = _filled_rows(data, read_options(reading), notes, Expected())
             p = metric["p"] or POWERS.get(metric["metric"], 2)
             measured = Measured(table, scale, p, **named_columns(table, columns))
+            if metric["metric"] == "haversine":
+                check_latitude_first([column.name for column in measured.columns], table.source)
             notes += [f"Left out {name!r} ({why})." for name, why in measured.left_out.items()]
-            rows = measured.points(table)
+            rows, query_numbers = measured.points(table), row_numbers
             if queries:
                 options, expected = read_options(reading, new=True), Expected(table.names)
-                asked = measured.points(read_table(queries, options, notes, expected))
+                new, query_numbers = _filled_rows(queries, options, notes, expected)
+                asked = measured.points(new)
         index = Index(rows, **metric, copy=False)
         usual = max(1, min(_USUAL_NEIGHBORS, len(index) - (asked is None)))
         distances, indices = index.query(asked, k or usual)
     notes.append(f"Searched {len(index):,} rows of {rows.shape[1]:,} columns. Rows count from 0.")
     _tell(notes)
     query, rank = np.indices(indices.shape).reshape(2, -1)
+    if row_numbers is not None and query_numbers is not None:
+        query, indices = query_numbers[query], row_numbers[indices]
     found = batch_of(
         ["query", "rank", "neighbor", "distance"],
         [query, rank + 1, indices.ravel(), distances.ravel()],

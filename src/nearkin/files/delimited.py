@@ -1,78 +1,204 @@
-"""CSV, TSV and space-aligned text."""
+"""CSV, TSV and space-aligned text. Python's `csv` parses them all, and tries out the separators."""
 
+import collections
+import contextlib
 import csv
-import io
 import itertools
 import re
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
+from nearkin.files.grids import Grid, grid_of, grids_of
 
-from nearkin.files.grids import MOST_COLUMNS, Grid, grids_of, too_wide
-
-_BLOCK = 2**23  # characters, which is also the longest line
+_BLOCK = 2**23  # characters, which is also the longest line and the longest cell
 _SAMPLE_LINES = 60
-_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
-_LONE_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+|(,\d{3})+(\.\d+)?)?|NA|\?")
 _SEPARATORS = ",;\t|"
 _NONE = "\x1f"  # a separator that does not occur
-_END = "\0"
+_NUMBER = re.compile(r"\s*(?:[-+]?\d[\d.]*(,\d+|(,\d{3})+(\.\d+)?)?|NA|\?)\s*")
+
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
 def lines_of(stream: TextIO, name: str) -> Iterator[str]:
     while line := stream.readline(_BLOCK):
         if len(line) == _BLOCK:
             raise ValueError(f"{name} has a line of over {_BLOCK:,} characters; is it a table?")
-        yield line
+        yield line.removeprefix("\ufeff")  # Files that were joined each bring their own mark.
 
 
-def _body(head: list[str]) -> list[str]:
+def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
+    csv.field_size_limit(max(_BLOCK, csv.field_size_limit()))
+    rest = lines_of(stream, name)
+    head = list(itertools.islice(rest, _SAMPLE_LINES))
+    if not "".join(head).strip():
+        raise ValueError(f"{name} is empty")
+    if "\0" in "".join(head):
+        raise ValueError(f"{name} is not a table in a format that nearkin reads")
+    if stated := re.fullmatch(r"sep=(.)[\r\n]+", head[0]):  # This is Excel's way of saying it.
+        separator, head[0] = separator or stated[1], "\n"
+    if not separator or separator not in "".join(head):  # It may be meant for the other file.
+        separator = _sniffed(head)
+    lines = itertools.chain(head, rest)
+    if separator == " " and (rows := _aligned_rows(head, lines, name)):
+        return separator, grids_of(rows, name)
+    return separator, _Parser(
+        lines, separator, name, _usual_width(_sample(head, separator))
+    ).grids()
+
+
+class _Parser:
+    """Rows from lines. A quote that was never meant to enclose a cell stays a character."""
+
+    def __init__(self, lines: Iterator[str], separator: str, name: str, width: int | None) -> None:
+        """`width` is the count of cells in most rows. Without it, nothing is refused."""
+        self._lines, self._separator, self._name, self._width = lines, separator, name, width
+        self._ahead = collections.deque[str]()
+        self._line = 1
+
+    def _parsed(self, lines: Iterable[str], *, padded: bool) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=padded, strict=True)
+
+    def _is_padded(self, text: str) -> bool:
+        return self._separator != " " and f'{self._separator} "' in text
+
+    def grids(self) -> Iterator[Grid]:
+        while block := self._next_block():
+            try:
+                rows = list(self._parsed(block, padded=self._is_padded("".join(block))))
+            except csv.Error:
+                rows = []
+            if len(rows) == len(block) and set(map(len, rows)) == {self._width}:
+                yield grid_of(range(self._line, self._line + len(rows)), rows, self._name)
+                self._line += len(rows)
+            else:
+                self._ahead.extendleft(reversed(block))
+                yield from grids_of(self.rows(self._line + len(block)), self._name)
+
+    def _next_block(self) -> list[str]:
+        block, size = list(self._ahead), 0
+        self._ahead.clear()
+        for line in self._lines:
+            block.append(line)
+            if (size := size + len(line)) >= _BLOCK:
+                break
+        return block
+
+    def _upcoming(self) -> Iterator[str]:
+        """The lines from the present one on. Looking at them does not use them up."""
+        for place in itertools.count():
+            if place == len(self._ahead):
+                if (line := next(self._lines, None)) is None:
+                    return
+                self._ahead.append(line)
+            yield self._ahead[place]
+
+    def rows(self, stop: int) -> Iterator[Row]:
+        """Those that start before this line. The last may run on past it."""
+        while self._line < stop and (first := next(self._upcoming(), None)) is not None:
+            cells, count = self._quoted_row() if '"' in first else (self._as_typed(first), 1)
+            if not cells and self._width == 1 and any(map(str.strip, self._upcoming())):
+                cells = [""]  # In a lone column, that is how an empty cell is written.
+            yield self._line, cells
+            self._line += count
+            for _ in range(count):
+                self._ahead.popleft()
+
+    def _as_typed(self, line: str) -> list[str]:
+        return next(csv.reader([line], delimiter=self._separator, quoting=csv.QUOTE_NONE))
+
+    def _quoted_row(self) -> tuple[list[str], int]:
+        """The cells of the next row, and how many lines they take."""
+        first, padded = self._ahead[0], self._is_padded(self._ahead[0])
+        spaces = rf'(?<=") +(?=[{re.escape(self._separator)}\r\n]|$)'
+        for lines in (self._upcoming(), (re.sub(spaces, "", line) for line in self._upcoming())):
+            reader: Any = self._parsed(lines, padded=padded)
+            with contextlib.suppress(csv.Error):
+                cells, count = next(reader), reader.line_num
+                if count == 1 and len(cells) == self._width:
+                    return cells, 1
+                if not self._are_rows(list(itertools.islice(self._ahead, count)), cells):
+                    return cells, count
+                break
+        cells = self._as_typed(first)
+        opened = any(cell.startswith('"') and _NUMBER.fullmatch(cell[1:]) for cell in cells)
+        if self._width and (opened or len(cells) > self._width):
+            raise ValueError(
+                f"{self._name}, line {self._line}: a quote is not closed, or a cell has over "
+                f"{_BLOCK:,} characters"
+            )
+        return cells, 1
+
+    def _are_rows(self, lines: list[str], cells: list[str]) -> bool:
+        """Whether lines that two quotes happen to join, into these cells, are each a whole row."""
+        rows = [row for row in map(self._as_typed, lines) if row]
+        if any(len(row) != self._width for row in rows):
+            return False
+        dittos = all('"' in map(str.strip, row) for row in (rows[0], rows[-1]))
+        if dittos or len(lines) == 1:
+            return dittos
+        numeric = (all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=True))
+        return any(numeric) or len(cells) != self._width or len(rows) * (len(cells) - 1) > 5
+
+
+def _sample(head: list[str], separator: str) -> list[list[str]]:
+    lines = [line for line in head if line.strip() and not line.startswith("#")] or head
+    parser = _Parser(iter(lines), separator, "", None)
+    return [cells for _, cells in parser.rows(len(lines) + 1) if cells]
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return max(statistics.multimode(len(row) for row in rows if len(row) > 1), default=1)
+
+
+def _sniffed(head: list[str]) -> str:
+    """The separator under which the lines are most like a table."""
+    first, *rest = [line for line in head if line.strip()]
+    if rest and not set(first) & set(_SEPARATORS) and all(map(_NUMBER.fullmatch, rest)):
+        return _NONE  # There is one column, in which any comma is part of a number.
+    text = "".join(head)
+    merits = {mark: _merit(_sample(head, mark)) for mark in _SEPARATORS if mark in text}
+    if any(merits.values()):
+        return max(merits, key=merits.__getitem__)
+    spaced = statistics.fmean(len(_words(line)) > 1 for line in [first, *_past_title(head)])
+    return " " if spaced > 0.9 else _NONE
+
+
+def _merit(rows: list[list[str]]) -> float:
+    """From 0 to 1: rows should be of one width, and cells should hold no other separator."""
+    parted = [row for row in rows if len(row) > 1]
+    if len(parted) < 0.4 * len(rows):
+        return 0.0
+    width = _usual_width(rows)
+    even = statistics.fmean(1 if len(row) == width else 0.7 * (len(row) > 1) for row in rows)
+    cells = [cell for row in parted for cell in row[:50]]
+    clean = statistics.fmean(not re.search(r'[;\t|"]|\D,|,\D', cell) for cell in cells)
+    return even * (1 + clean / 10) * (1 if len(rows[0]) == width else 0.9)
+
+
+def _past_title(head: list[str]) -> list[str]:
     """Some lines that are likely to be past any title."""
     lines = [line for line in head if line.strip() and not line.startswith("#")] or head
     return lines[min(len(lines) // 4, 10) :]
 
 
-def _separator(head: list[str]) -> str:
-    first, *rest = [line.strip() for line in head if line.strip()]
-    if rest and not re.search(r"[,;\t|]", first) and all(map(_LONE_NUMBER.fullmatch, rest)):
-        return _NONE  # one column, in which any comma is part of a number
-    lines = _body(head)
-    sample = "".join(lines[: max(3, 2**15 // (len(lines[0]) + 1))])
-    marks = [mark for mark in _SEPARATORS if mark in sample]
-    sole = len(marks) == 1 and '"' not in sample
-    if sole and len({line.count(marks[0]) for line in [first, *lines]}) == 1:
-        return marks[0]
-    import clevercsv  # which takes longer to load than a small table takes to fit
-
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
-    if dialect and dialect.delimiter:
-        return str(dialect.delimiter)
-    spaced = np.mean([len(_WORD.findall(line)) > 1 for line in [first, *lines]]) > 0.9
-    return " " if spaced else _NONE
+def _words(line: str) -> list[str]:
+    return next(csv.reader([line.replace("\t", " ").strip()], delimiter=" ", skipinitialspace=True))
 
 
-def _spaced(head: list[str], rest: Iterator[str], name: str) -> Iterator[Grid] | None:
+def _aligned_rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[Row] | None:
     """Cells apart by runs of spaces or, where that leaves lines uneven, in aligned columns.
 
     None if single spaces part them, with nothing between two for an empty cell.
     """
-    lines = [next(line for line in head if line.strip()), *_body(head)]
-    rows = enumerate(itertools.chain(head, rest), 1)
-    if len({len(_words(line)) for line in lines}) > 1:
-        if len(set(map(len, csv.reader(lines, delimiter=" ")))) == 1:
+    sample = [next(line for line in head if line.strip()), *_past_title(head)]
+    numbered = enumerate(lines, 1)
+    if len({len(_words(line)) for line in sample}) > 1:
+        if len(set(map(len, csv.reader(sample, delimiter=" ")))) == 1:
             return None
-        if len(starts := _column_starts(lines)) > 1 and any("  " in line for line in lines):
-            return grids_of(
-                ((line, _sliced(text, starts, name, line)) for line, text in rows), name
-            )
-    return grids_of(((line, _words(text)) for line, text in rows), name)
-
-
-def _words(text: str) -> list[str]:
-    return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(text)]
+        if len(starts := _column_starts(sample)) > 1 and any("  " in line for line in sample):
+            return ((n, _sliced(line, starts, name, n)) for n, line in numbered if line.strip())
+    return ((number, _words(line)) for number, line in numbered)
 
 
 def _column_starts(lines: list[str]) -> list[int]:
@@ -89,79 +215,3 @@ def _sliced(text: str, starts: list[int], name: str, line: int) -> list[str]:
             f"{name}, line {line}: a cell runs across the aligned columns; save it as CSV"
         )
     return [text[at:end].strip() for at, end in itertools.pairwise([0, *starts[1:], None])]
-
-
-def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
-    rest = lines_of(stream, name)
-    head = list(itertools.islice(rest, _SAMPLE_LINES))
-    if not "".join(head).strip():
-        raise ValueError(f"{name} is empty")
-    if "\0" in "".join(head):
-        raise ValueError(f"{name} is not a table in a format that nearkin reads")
-    if stated := re.fullmatch(r"sep=(.)\n", head[0]):  # Excel's way of saying it
-        separator, head[0] = separator or stated[1], "\n"
-    if not separator or separator not in "".join(head):  # it may be meant for the other file
-        separator = _separator(head)
-    if separator == " " and (grids := _spaced(head, rest, name)):
-        return separator, grids
-    return separator, _blocks("".join(head), stream, rest, name, separator)
-
-
-def _blocks(
-    block: str, stream: TextIO, rest: Iterator[str], name: str, separator: str
-) -> Iterator[Grid]:
-    line = 1
-    while block := block or stream.read(_BLOCK):
-        if not block.endswith("\n"):
-            block += next(rest, "").removesuffix("\n") + "\n"
-        count = block.count("\n")
-        if columns := _regular(block, count, separator):
-            if len(columns) > MOST_COLUMNS:
-                raise too_wide(name, line)
-            yield Grid(columns, np.arange(line, line + count))
-        else:
-            source = itertools.chain(io.StringIO(block), rest, [_END])
-            reader = csv.reader(
-                source,
-                delimiter=separator,
-                skipinitialspace=separator != " " and f'{separator} "' in block,
-            )
-            yield from grids_of(_records(reader, line, count, name), name)
-            count = reader.line_num
-        line, block = line + count, ""
-
-
-def _regular(block: str, count: int, separator: str) -> list[pa.Array] | None:
-    """The quick way, for a block with one whole row of equal width on every line."""
-    first, last = block[: block.index("\n")], block[block.rfind("\n", 0, -1) + 1 :]
-    if last.count('"') % 2 or f'{separator} "' in block or first.count(separator) > MOST_COLUMNS:
-        return None
-    try:
-        names = [str(place) for place in range(len(next(csv.reader([first], delimiter=separator))))]
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block.encode()),
-            pyarrow.csv.ReadOptions(column_names=names or ["0"], block_size=2**21),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values='"' in block, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys([*names, "0"], pa.string())),
-        )
-    except (pa.ArrowInvalid, csv.Error):
-        return None
-    return [column.combine_chunks() for column in table.columns] if len(table) == count else None
-
-
-def _records(reader: Any, first: int, count: int, name: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that start in a block's lines. The last may run on past them."""
-    while reader.line_num < count:
-        line = first + reader.line_num
-        try:
-            cells = next(reader)
-        except csv.Error:
-            cells = [_END]
-        if cells and cells[-1].endswith(_END):
-            raise ValueError(
-                f"{name}, line {line}: a quote is not closed, or a cell has over "
-                f"{csv.field_size_limit():,} characters"
-            )
-        yield line, cells

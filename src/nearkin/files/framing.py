@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.files.footers import Footer
 from nearkin.files.grids import Grid, is_filled
-from nearkin.files.headers import Expected, start_of
-from nearkin.learn.columns.spelling import flags
+from nearkin.files.headers import Expected, header_of, start_of
+from nearkin.learn.columns.spelling import flags, is_quantity, trimmed
+from nearkin.learn.columns.table import Table
 
 _EDGE = 200  # rows at each end that are looked at closely
 
@@ -26,10 +28,13 @@ class Framing:
         has_header: bool | None,
         header: list[str] | None,
         exact: bool,
+        keeps_empty_rows: bool,
     ) -> None:
         """With `header`, the grids hold only rows. `exact` says that no line can be short."""
         self._name, self._notes, self._expected, self._exact = name, notes, expected, exact
-        self._grids = grids if header is not None else map(_without_empty_rows, grids)
+        self._keeps_empty_rows = keeps_empty_rows
+        self._empty_rows = np.empty((2, 0), int)  # their lines and widths, while they are set aside
+        self._grids = grids if header is not None else map(self._without_empty_rows, grids)
         self._held, self._declared = Grid([], np.empty(0, int)), header is not None
         for grid in self._grids:
             self._held = self._held.then(grid)
@@ -44,26 +49,53 @@ class Framing:
             self._find_columns(has_header)
         self.width = len(self._places)
 
+    def _without_empty_rows(self, grid: Grid) -> Grid:
+        """They would hide where the table starts and ends."""
+        empty = np.flatnonzero(Table([], grid.columns).empty_rows())
+        if not len(empty):
+            return grid
+        if self._keeps_empty_rows:
+            rows = grid.take(empty)
+            widths = sum(flags(column.is_valid()) for column in rows.columns)
+            self._empty_rows = np.append(self._empty_rows, np.array([rows.lines, widths]), axis=1)
+        return grid.take(np.delete(np.arange(len(grid.lines)), empty))
+
+    def _pop_empty_rows(self, last_line: float) -> np.ndarray:
+        """The lines, up to this one, of those that have a cell for each of the table's columns."""
+        lines, widths = self._empty_rows
+        self._empty_rows = self._empty_rows[:, lines > last_line]
+        return lines[(lines <= last_line) & (widths > self._places[-1])]
+
+    def _with_empty_rows(self, grid: Grid, last_line: float) -> Grid:
+        if not self._empty_rows.size or not len(lines := self._pop_empty_rows(last_line)):
+            return grid
+        grid = grid.then(Grid([pa.array([""] * len(lines))] * self.width, lines))
+        return grid.take(grid.lines.argsort())
+
     def _find_columns(self, has_header: bool | None) -> None:
         head = self._held.cut(slice(_EDGE))
-        first, has_header, has_units = start_of(head, has_header, self._expected)
+        start = start_of(head, has_header, self._expected)
+        first, header_rows, has_units = start
         if first:
             self._notes.append(
                 f"Skipped the title of {self._name}, above line {head.lines[first]}."
             )
         if has_units:
             self._notes.append(
-                f"Skipped the units of {self._name}, on line {head.lines[first + 1]}."
+                f"Skipped the units of {self._name}, on line {head.lines[first + header_rows]}."
             )
-        body = self._held = self._held.cut(slice(first + has_header + has_units, None))
+        top = first + header_rows + has_units
+        body = self._held = self._held.cut(slice(top, None))
+        if top:
+            self._empty_rows = self._empty_rows[:, self._empty_rows[0] > head.lines[top - 1]]
         # The last rows may be notes, which stray outside the table's columns.
         rows = slice(max(len(body.lines) // 2 + 1, len(body.lines) - 10))
         used = [is_filled(column[rows]) for column in body.columns]
-        if not has_header:
+        if not header_rows:
             places = [place for place, cells in enumerate(used) if cells.any()]
             self._places = list(range(places[0], places[-1] + 1))
             return
-        cells = [cell.removeprefix("# ") for cell in head.row(first) if cell is not None]
+        cells = header_of(head, start, self._expected)
         if (
             1 < len(cells) < len(used)
             and 2 * used[len(cells)].sum() > len(used[0])
@@ -77,9 +109,12 @@ class Framing:
         """At least one grid, even if it is empty."""
         held = self._held
         for grid in self._grids:
-            yield self._trimmed(held.cut(slice(-_EDGE)))
+            done = held.cut(slice(-_EDGE))
+            yield self._with_empty_rows(self._trimmed(done), done.lines.max(initial=0))
             held = held.cut(slice(-_EDGE, None)).then(grid)
-        yield self._trimmed(held if self._declared else self._without_notes(held))
+        done = held if self._declared else self._without_notes(held)
+        last_line = done.lines.max(initial=0) if len(done.lines) < len(held.lines) else np.inf
+        yield self._with_empty_rows(self._trimmed(done), last_line)
 
     def _without_notes(self, grid: Grid) -> Grid:
         tail = grid.cut(slice(-2 * _EDGE, None))
@@ -109,16 +144,29 @@ class Framing:
                 f"{self.width} columns; mend the line, and quote any cell that holds the separator"
             )
         grid = Grid([grid.columns[place].fill_null("") for place in self._places], grid.lines)
-        if self.header and not self._declared:  # as where files were joined end to end
-            again = np.flatnonzero(flags(pc.equal(grid.columns[-1], self.header[-1])))
-            if again := [row for row in again.tolist() if grid.row(row) == self.header]:  # type: ignore[assignment]
-                grid = grid.take(np.delete(np.arange(len(grid.lines)), again))
-        return grid
+        return self._without_headers(grid) if self.header and not self._declared else grid
 
-
-def _without_empty_rows(grid: Grid) -> Grid:
-    empty = np.arange(len(grid.lines))
-    for column in grid.columns:
-        if len(empty):
-            empty = empty[~is_filled(column if len(empty) == len(column) else column.take(empty))]
-    return grid.take(np.delete(np.arange(len(grid.lines)), empty)) if len(empty) else grid
+    def _without_headers(self, grid: Grid) -> Grid:
+        """Files that were joined end to end each bring their own."""
+        names = pc.utf8_lower(trimmed(pa.array(self.header, pa.string())))
+        if is_quantity(names).all():  # A row may well hold the same numbers.
+            return grid
+        rows = np.arange(len(grid.lines))
+        for column in grid.columns:
+            if not len(rows):
+                return grid
+            cells = column if len(rows) == len(column) else column.take(rows)
+            rows = rows[flags(pc.is_in(pc.utf8_lower(trimmed(cells)), names))]
+        header, again = names.to_pylist(), []
+        for row in rows.tolist():
+            cells = [str(cell).strip().lower() for cell in grid.row(row)]
+            if cells == header:
+                again.append(row)
+            elif sorted(cells) == sorted(header) and all(len(name) != 1 for name in header):
+                raise ValueError(
+                    f"{self._name}, line {grid.lines[row]}: the header comes again with its "
+                    "columns in another order; put all parts of the file in one order"
+                )
+        if again and (note := f"Skipped a repeated header of {self._name}.") not in self._notes:
+            self._notes.append(note)
+        return grid.take(np.delete(np.arange(len(grid.lines)), again))

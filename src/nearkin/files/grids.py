@@ -1,16 +1,15 @@
 """A file's cells as text, before anything is known of headers, titles or notes."""
 
 import datetime
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.learn.columns.spelling import trimmed
+from nearkin.search.limits import free_memory
 
 MOST_COLUMNS = 20_000
 _CELLS_AT_ONCE = 500_000
@@ -43,24 +42,32 @@ def is_filled(column: Any) -> np.ndarray:
     return pc.binary_length(trimmed(column)).fill_null(0).to_numpy() > 0
 
 
+def grid_of(lines: Sequence[int], rows: Sequence[Sequence[str]], name: str) -> Grid:
+    lists = pa.array(rows, pa.list_(pa.string()))
+    edges = lists.offsets.to_numpy()
+    starts, widths = edges[:-1], np.diff(edges)
+    if widths.max() > MOST_COLUMNS:
+        raise ValueError(
+            f"{name}, line {lines[widths.argmax()]}: over {MOST_COLUMNS:,} columns; use .npy for "
+            "wide rows"
+        )
+    places = (pa.array(starts + place, mask=widths <= place) for place in range(widths.max()))
+    return Grid([lists.values.take(cells) for cells in places], np.array(lines))
+
+
 def grids_of(rows: Iterable[tuple[int, Sequence[str]]], name: str) -> Iterator[Grid]:
-    """From each row's line and cells."""
+    """From each row's line and cells. A row with no cells at all is left out."""
     lines, batch, width = list[int](), list[Sequence[str]](), 1
-    for line, cells in itertools.chain(rows, [(0, ())]):
-        if len(cells) > MOST_COLUMNS:
-            raise too_wide(name, line)
-        if batch and (not line or len(batch) * max(width, len(cells)) > _CELLS_AT_ONCE):
-            columns = [pa.array(column, pa.string()) for column in itertools.zip_longest(*batch)]
-            yield Grid(columns, np.array(lines))
+    for line, cells in rows:
+        if batch and len(batch) * max(width, len(cells)) > _CELLS_AT_ONCE:
+            yield grid_of(lines, batch, name)
             lines, batch, width = [], [], 1
         if cells:
             lines.append(line)
             batch.append(cells)
             width = max(width, len(cells))
-
-
-def too_wide(name: str, line: int) -> ValueError:
-    return ValueError(f"{name}, line {line}: over {MOST_COLUMNS:,} columns; use .npy for wide rows")
+    if batch:
+        yield grid_of(lines, batch, name)
 
 
 def as_text(value: Any) -> str:
@@ -75,7 +82,7 @@ def as_text(value: Any) -> str:
 
 def memory_allowed() -> int:
     """Bytes of text that can be read whole. Working on a table takes several times its size."""
-    return int(psutil.virtual_memory().available // 8)
+    return free_memory() // 8
 
 
 def check_size(size: float, name: str) -> None:

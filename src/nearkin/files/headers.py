@@ -1,5 +1,8 @@
 """Where a table starts, and whether its first row names its columns."""
 
+import collections
+import itertools
+import operator
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,7 +13,7 @@ import pyarrow.compute as pc
 
 from nearkin.files.grids import Grid, is_filled
 from nearkin.learn.columns.spelling import GAPS, NUMBER_GAPS, flags, is_gap, is_quantity, trimmed
-from nearkin.learn.columns.table import loose_name
+from nearkin.search.alignment import loose_name
 
 _MOST_TITLE_ROWS = 30
 _YEAR = r"^(19|20)\d\d$"
@@ -25,7 +28,7 @@ class Expected(NamedTuple):
 
 class Start(NamedTuple):
     row: int  # the first that is no title
-    has_header: bool
+    header_rows: int
     has_units: bool
 
 
@@ -47,7 +50,53 @@ def start_of(head: Grid, has_header: bool | None, expected: Expected) -> Start:
             has_header = _names_columns(head.cut(slice(first, None)), expected.levels)
         if not has_header:  # then a sparse row above is a row too
             first = next((row for row in range(first) if not _is_prose(head, row)), first)
-    return Start(first, has_header, has_header and _holds_units(head.cut(slice(first + 1, None))))
+    if not has_header:
+        return Start(first, 0, False)
+    last = first
+    while first and head.lines[first] - head.lines[first - 1] == 1 and _groups(head, first - 1):
+        first -= 1
+    while _groups(head, last):
+        last += 1
+    return Start(first, last + 1 - first, _holds_units(head.cut(slice(last + 1, None))))
+
+
+def _groups(head: Grid, row: int) -> bool:
+    """Whether this row of a header only names groups of the columns that the next row names."""
+    if row + 2 >= len(head.lines):
+        return False
+    above, below = (np.array(_top(head, each).to_pylist()) for each in (row, row + 1))
+    begun = np.logical_or.accumulate(above != "")
+    spanned = begun & ((above == "") | np.append(False, above[1:] == above[:-1]))
+    if np.count_nonzero(above[1:] != "") == 0 or not (spanned & (below != "")).any():
+        return False
+    names, body = _top(head, row + 1), head.cut(slice(row + 2, None))
+    if is_quantity(names).any():
+        return False
+    numeric = np.array([is_quantity(trimmed(column)).mean() > 0.5 for column in body.columns])
+    return bool((numeric & ~is_gap(names, NUMBER_GAPS)).any() or _groups(head, row + 1))
+
+
+def header_of(head: Grid, start: Start, expected: Expected) -> list[str]:
+    """As it was typed. Where names repeat, those of their groups go before them."""
+    rows = [head.row(row) for row in range(start.row, start.row + start.header_rows)]
+    if len(rows) == 1:
+        return [cell.removeprefix("# ") for cell in rows[0] if cell is not None]
+    paths: list[list[str]] = []
+    for column in zip(*rows, strict=True):
+        path = [(cell or "").strip() for cell in column]
+        if paths and path[-1]:  # A merged cell is blank after its first column.
+            blanks = len(list(itertools.takewhile(operator.not_, path)))
+            path[:blanks] = paths[-1][:blanks]
+        paths.append(path)
+    parts = [list(dict.fromkeys(filter(None, path))) or [""] for path in paths]
+    counts = collections.Counter(names[-1] for names in parts)
+    known = set(map(loose_name, expected.names))
+    return [
+        " ".join(names)
+        if counts[names[-1]] > 1 or loose_name(" ".join(names)) in known
+        else names[-1]
+        for names in parts
+    ]
 
 
 def _top(grid: Grid, row: int = 0) -> pa.Array:
@@ -73,8 +122,21 @@ def _is_full(head: Grid, filled: np.ndarray, row: int, usual: int) -> bool:
     return bool((count >= 0.6 * usual and not ragged) or unnamed_index)
 
 
+def _without_repeats_of_top(grid: Grid) -> Grid:
+    """A first row that comes again now and then may be the header of files that were joined."""
+    again = np.arange(1, len(grid.lines))
+    for column in grid.columns:
+        if not len(again):
+            return grid
+        cells = pc.utf8_lower(trimmed(column.fill_null("")))
+        again = again[flags(pc.equal(cells.take(again), cells[0]))]
+    seldom = 5 * len(again) <= len(grid.lines) and 1 not in again
+    return grid.take(np.delete(np.arange(len(grid.lines)), again)) if seldom else grid
+
+
 def _names_columns(grid: Grid, levels: Collection[str]) -> bool:
     """Whether the first row is unlike the rows below it."""
+    grid = _without_repeats_of_top(grid)
     tops = _top(grid)
     texts, quantities, gaps = tops.to_pylist(), is_quantity(tops), is_gap(tops, NUMBER_GAPS)
     counted = [text for text in texts if text]

@@ -55,6 +55,8 @@ class Pick(NamedTuple):
             wanted = f"row {self.row or 1}{which}; it has {len(rows):,}"
             raise ValueError(f"{table.source} has no {wanted if len(rows) else f'row{which}'}")
         row = rows[(self.row or 1) - 1 :][:1]
+        if table.take(row).empty_rows().any():
+            raise ValueError(f"{table.place(row[0])} is empty, so it has no answer to explain")
         others = f", the first of {len(rows):,}; --row picks another"
         notes.append(f"This is {table.place(row[0])}{others * (not self.row and len(rows) > 1)}.")
         return table.take(row)

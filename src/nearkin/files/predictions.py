@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.files.reading import distinct_names
-from nearkin.files.writing import batch_of, rounded
+from nearkin.files.writing import batch_of, rounded, with_date_order
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.table import Table
 from nearkin.learn.table_study import TableStudy
@@ -18,17 +18,29 @@ _INTERVAL = np.array([0.05, 0.95])
 
 
 def predictions(model: TableModel, table: Table, *, why: bool) -> pa.RecordBatch:
-    points = model.points(table)
+    """One row for each of the table's. One that is empty stays so, with no answer."""
+    empty = table.empty_rows()
+    points = model.points(table.take(np.flatnonzero(~empty)) if empty.any() else table)
     answers, shares = model.answers(points)
+    added: dict[str, Any]
     if shares is None:
-        added = {"prediction": rounded(answers, 15), "confidence": pa.nulls(len(table), "float64")}
+        added = {"prediction": rounded(answers, 15), "confidence": pa.nulls(len(points), "float64")}
     else:
-        labels = pa.array(answers, None if len(table) else pa.string())
+        labels = pa.array(answers, _label_type(model))
         added = {"prediction": labels, "confidence": rounded(shares, 4)}
     added |= _reasons(model, points) if why else {}
+    if empty.any():
+        places = pa.array((~empty).cumsum() - 1, mask=empty)
+        added = {name: pa.array(column).take(places) for name, column in added.items()}
     heading = table.heading or table.names
     names = distinct_names([*dict.fromkeys(heading), *added])[-len(added) :]
-    return batch_of([*heading, *names], [*table.cells, *added.values()])
+    batch = batch_of([*heading, *names], [*table.cells, *added.values()])
+    return with_date_order(batch, table.spelling.day_first)
+
+
+def _label_type(model: TableModel) -> pa.DataType:
+    """It is the same in every part, even in one with no answers."""
+    return pa.array(model.training.classes).type
 
 
 def _reasons(model: TableModel, points: np.ndarray) -> dict[str, Any]:

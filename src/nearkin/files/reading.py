@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import gzip
 import io
-import re
 import shutil
 import sys
 import tempfile
@@ -17,23 +16,24 @@ import chardet
 import numpy as np
 import pyarrow as pa
 
+from nearkin.files.arff import is_arff, read_arff
 from nearkin.files.delimited import read_delimited
 from nearkin.files.framing import Framing
 from nearkin.files.grids import check_size
 from nearkin.files.headers import Expected
-from nearkin.files.records import read_arff, read_json
-from nearkin.learn.columns.spelling import Spelling
+from nearkin.files.json_tables import is_json, read_json
+from nearkin.learn.columns.dates import settle_order
+from nearkin.learn.columns.spelling import Spelling, trimmed
 from nearkin.learn.columns.table import Table, as_table, joined
 from nearkin.storage.archive import is_archive
 
 _NOTHING = Expected()
-_ROWS_AT_ONCE = 2**16
 _HEAD = 2**16
-_PROBE = 2**25  # bytes of a gzip from which its size is judged
+_PROBE = 2**25  # bytes from which a file's encoding, and a gzip's size, are judged
+# With cp1250, cp1251 or Big5 among them, a price such as £11.90 is often taken for one of those.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp932", "cp949", "gb18030", "big5"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
 )
 _BOMB = 100  # times its size; a table expands less
 
@@ -47,6 +47,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     day_first: bool | None = None
+    keeps_empty_rows: bool = False  # as rows whose answers will be pasted back beside them need
 
     def spelling(self) -> Spelling:
         return Spelling(self.missing, self.decimal, self.day_first)
@@ -119,31 +120,21 @@ def _head(stream: BinaryIO) -> bytes:
     return head
 
 
-def _telling_bytes(stream: BinaryIO) -> bytes:
-    """Those that tell encodings apart. They may lie anywhere, and digits would drown them."""
-    if b"\0" in (head := _head(stream)) or head.startswith(codecs.BOM_UTF8):
-        return head
-    blocks = iter(lambda: stream.read(_HEAD) + stream.readline(_HEAD), b"")
-    block = next((block for block in blocks if not block.isascii()), b"")
-    return b" ".join(word for word in re.findall(rb"[\x40-\xff]+", block) if not word.isascii())
-
-
 def _decoded(
     stream: BinaryIO, name: str, encoding: str | None, notes: list[str]
 ) -> io.TextIOWrapper:
     if encoding is None:
-        encoding = (
-            chardet.detect(_telling_bytes(stream), include_encodings=_ENCODINGS)["encoding"]
-            or "utf-8"
-        )
-        if not encoding.lower().startswith("utf"):
-            notes.append(f"Read {name} as {encoding}; if its accents look wrong, pass --encoding.")
+        found = chardet.detect(stream.read(_PROBE), max_bytes=_PROBE, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
+        if not encoding.lower().startswith(("utf", "ascii")):
+            notes.append(f"Read {name} as {encoding}; if its letters look wrong, pass --encoding.")
     try:
         encoding = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"{encoding!r} is not an encoding, such as utf-8 or cp1252") from None
     stream.seek(0)
-    return io.TextIOWrapper(stream, "utf-8-sig" if encoding in ("utf-8", "ascii") else encoding)
+    encoding = "utf-8-sig" if encoding in ("utf-8", "ascii") else encoding
+    return io.TextIOWrapper(stream, encoding, newline="")
 
 
 def _parts(
@@ -168,11 +159,9 @@ def _parts(
         text = stack.enter_context(_decoded(stream, name, options.encoding, notes))
         start = text.read(_HEAD)
         text.seek(0)
-        if re.match(r'\s*(\[\s*)?\{\s*"', start):
-            header, grids = read_json(text, name)
-        elif re.match(r"(?i)(\s*%.*\n)*+\s*(%|@relation\s)", start) and (
-            start[0] != "%" or "@relation" in start.lower()
-        ):
+        if is_json(start):
+            header, grids = read_json(text, name, expected.names)
+        elif is_arff(start):
             (header, nominal, grids), separator = read_arff(text, name), " "
         else:
             separator, grids = read_delimited(text, name, options.separator)
@@ -184,11 +173,14 @@ def _parts(
         has_header=options.header,
         header=header,
         exact=separator == " ",
+        keeps_empty_rows=options.keeps_empty_rows,
     )
     names = _names(framing.header, framing.width)
     for number, grid in enumerate(framing.rows()):
         if not number:
-            spelling.settle(grid.columns)
+            samples = [trimmed(column[:2000]).drop_null().unique() for column in grid.columns]
+            spelling.settle_decimal(samples)
+            settle_order(spelling, samples)
             spelling.decimal = spelling.decimal or ("." if separator == "," else None)
             spelling.doubts_points = separator == ";"
         cells = [
@@ -203,16 +195,14 @@ def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Table]:
         names, rows = _names(None, len(table.names)), np.arange(1, len(table) + 1)
         yield Table(names, table.cells, False, rows)
         return
-    from pyarrow import parquet
+    from nearkin.files.parquet import read_parquet
 
-    file, first = parquet.ParquetFile(stream), 1
-    names = _names(header := file.schema_arrow.names, len(header))
-    empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
-    for batch in file.iter_batches(_ROWS_AT_ONCE) if file.metadata.num_rows else empty:
-        yield Table(
-            names, batch.columns, True, np.arange(first, first + len(batch)), heading=header
-        )
-        first += len(batch)
+    header, batches = read_parquet(stream, name)
+    names, first = _names(header, len(header)), 1
+    for columns in batches:
+        count = len(columns[0]) if columns else 0
+        yield Table(names, columns, True, np.arange(first, first + count), heading=header)
+        first += count
 
 
 def _names(header: list[str] | None, width: int) -> list[str]:
@@ -224,10 +214,11 @@ def _names(header: list[str] | None, width: int) -> list[str]:
 
 
 def distinct_names(names: list[str]) -> list[str]:
-    seen: dict[str, None] = {}
+    seen: dict[str, int] = {}  # with the last number that a repeat of each was given
     for name in names:
-        number = 1
-        while (own := name if number == 1 else f"{name} ({number})") in seen:
-            number += 1
-        seen[own] = None
+        own = name
+        while own in seen:
+            seen[name] += 1
+            own = f"{name} ({seen[name]})"
+        seen[own] = 1
     return list(seen)

@@ -13,11 +13,19 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xlsxwriter
 
-from nearkin.learn.columns.spelling import texts_of
+from nearkin.learn.columns.dates import DAY, ORDERS, dates_in
+from nearkin.learn.columns.spelling import Ambiguous, Spelling, texts_of
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,30}))?", re.ASCII)
 _DATE = re.compile(r"(19[1-9]\d|2\d{3})-\d\d-\d\d( \d\d:\d\d:\d\d(\.0+)?)?", re.ASCII)
+# Dates as people type them, with no time zone, which a sheet could not hold.
+_TYPED_DATE = re.compile(
+    r"(?i)(?:\d\d?(?P<mark>[-/.])\d\d?(?P=mark)\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|(?P<named>\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4}))"
+    r"(?P<clock>[ T]\d\d?:\d\d(?P<seconds>:\d\d)?( ?[ap]m)?)?"
+)
+_EPOCH, _FIRST_DAY = datetime.datetime(1970, 1, 1), -25_500  # Sheets miscount before March 1900.
 _TRUTHS = {"true": True, "false": False, "TRUE": True, "FALSE": False}
 
 Cell = tuple[Any, str]  # a value, and the format that shows it as it was typed
@@ -36,7 +44,33 @@ def _cell_of(text: str) -> Cell:
     return _TRUTHS.get(text, text or None), ""
 
 
-def _cells(column: Any) -> list[Cell]:
+def _typed_dates(texts: list[str], day_first: bool | None) -> dict[str, Cell]:
+    """Those of these texts that are dates, unless nothing tells their days from their months."""
+    forms = [form for text in texts if (form := _TYPED_DATE.fullmatch(text))]
+    try:
+        typed = pa.array([form[0] for form in forms], pa.string())
+        days, order, _ = dates_in(typed, Spelling(day_first=day_first))
+    except Ambiguous:
+        return {}
+    return {
+        form[0]: (_EPOCH + datetime.timedelta(seconds=round(day * DAY)), _date_format(form, order))
+        for form, day in zip(forms, days.tolist(), strict=True)
+        if day > _FIRST_DAY
+    }
+
+
+def _date_format(form: re.Match[str], order: str) -> str:
+    if form["named"]:
+        date = "d mmm yyyy" if form[0][0].isdigit() else "mmm d, yyyy"
+    elif form[0][:4].isdigit():
+        date = "yyyy-mm-dd"
+    else:
+        parts = ("mm", "dd", "yyyy") if order == ORDERS[False] else ("dd", "mm", "yyyy")
+        date = f"\\{form['mark'] or '/'}".join(parts)
+    return date + " hh:mm" * bool(form["clock"]) + ":ss" * bool(form["seconds"])
+
+
+def _cells(column: Any, day_first: bool | None) -> list[Cell]:
     """A column of codes, such as 007 or a long ID, stays text throughout."""
     if pa.types.is_floating(column.type):
         return [(v if v is not None and math.isfinite(v) else None, "") for v in column.to_pylist()]
@@ -44,6 +78,8 @@ def _cells(column: Any) -> list[Cell]:
     cells = {text: _cell_of(text) for text in set(texts)}
     if any(isinstance(value, str) and value.isdigit() for value, _ in cells.values()):
         return [(text or None, "") for text in texts]
+    words = [value for value, _ in cells.values() if isinstance(value, str)]
+    cells |= _typed_dates(words, day_first)
     return [cells[text] for text in texts]
 
 
@@ -75,7 +111,9 @@ def _fill(book: Any, sheet: Any, parts: Iterator[pa.RecordBatch]) -> None:
             )
         if not number:
             _head(book, sheet, part)
-        for row in zip(*map(_cells, part.columns), strict=True):
+        told = part.schema.metadata or {}
+        day_first = next((first for first, order in ORDERS.items() if order.encode() in told), None)
+        for row in zip(*(_cells(column, day_first) for column in part.columns), strict=True):
             for place, (value, form) in enumerate(row):
                 if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
                     raise ValueError(f"row {line} has a cell too long for a sheet; write .csv")

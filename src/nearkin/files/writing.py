@@ -1,11 +1,15 @@
 """Tables out, in parts, as CSV, TSV, Parquet, xlsx or JSON. Text stays text."""
 
+import codecs
 import contextlib
+import functools
 import gzip
 import itertools
 import json
 import math
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -14,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.files.reading import distinct_names
+from nearkin.learn.columns.dates import ORDERS
 from nearkin.learn.columns.spelling import texts_of
 from nearkin.storage.atomic import replacing
 
@@ -27,6 +32,11 @@ def batch_of(header: list[str], columns: list[Any]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(
         [pa.array(c) if isinstance(c, np.ndarray) else c for c in columns], header
     )
+
+
+def with_date_order(batch: pa.RecordBatch, day_first: bool | None) -> pa.RecordBatch:
+    """Tell a writer that makes dates of text how that text was read."""
+    return batch if day_first is None else batch.replace_schema_metadata({ORDERS[day_first]: ""})
 
 
 def rounded(values: np.ndarray, digits: int) -> np.ndarray:
@@ -74,10 +84,21 @@ def _write_delimited(parts: Parts, stream: BinaryIO, separator: str, raw: bool) 
             stream.write(b"\n")
 
 
+def _write_for_excel(parts: Parts, stream: BinaryIO, separator: str) -> None:
+    """Excel takes a file for UTF-8 only if it starts with a mark. Plain ASCII needs none."""
+    with tempfile.TemporaryFile() as spool:
+        _write_delimited(parts, spool, separator, raw=False)
+        spool.seek(0)
+        if not all(map(bytes.isascii, iter(lambda: spool.read(2**20), b""))):
+            stream.write(codecs.BOM_UTF8)
+        spool.seek(0)
+        shutil.copyfileobj(spool, stream)
+
+
 def _write_parquet(parts: Parts, stream: BinaryIO) -> None:
     from pyarrow import parquet
 
-    named = (part.rename_columns(distinct_names(part.schema.names)) for part in parts)
+    named = (batch_of(distinct_names(part.schema.names), part.columns) for part in parts)
     first = next(named)
     with parquet.ParquetWriter(stream, first.schema) as writer:
         for part in itertools.chain([first], named):
@@ -118,16 +139,20 @@ def _write_workbook(parts: Parts, stream: BinaryIO) -> None:
 
 def writer_for(path: str | None, *, raw: bool) -> Callable[[Iterable[pa.RecordBatch]], None]:
     """Refuses an unknown extension at once. None and "-" are CSV on stdout."""
+    piped = path is None or path == "-" or path.startswith("/dev/")
+    name = ".csv" if piped else str(path).lower()
+    packed, kind = name.endswith(".gz"), "." + name.removesuffix(".gz").rpartition(".")[2]
+    delimited: Callable[..., None] = _write_for_excel
+    if raw or piped or packed:
+        delimited = functools.partial(_write_delimited, raw=raw)
     writers: dict[str, Callable[[Parts, BinaryIO], None]] = {
-        ".csv": lambda parts, stream: _write_delimited(parts, stream, ",", raw),
-        ".tsv": lambda parts, stream: _write_delimited(parts, stream, "\t", raw),
+        ".csv": functools.partial(delimited, separator=","),
+        ".tsv": functools.partial(delimited, separator="\t"),
         ".parquet": _write_parquet,
         ".xlsx": _write_workbook,
         ".json": lambda parts, stream: _write_json(parts, stream, lines=False),
         ".jsonl": lambda parts, stream: _write_json(parts, stream, lines=True),
     }
-    name = ".csv" if path is None or path == "-" or path.startswith("/dev/") else path.lower()
-    packed, kind = name.endswith(".gz"), "." + name.removesuffix(".gz").rpartition(".")[2]
     if kind not in writers:
         raise ValueError(f"cannot tell how to write {path}; end it in one of {', '.join(writers)}")
 

@@ -1,13 +1,14 @@
 """A table made ready to learn from, and new rows read in the same way."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from nearkin.learn.columns.block import APART, Block
 from nearkin.learn.columns.column import Column
-from nearkin.learn.columns.meaning import read_column, read_like
+from nearkin.learn.columns.meaning import check_no_vectors, read_column, read_like
 from nearkin.learn.columns.screening import is_unnamed, reasons_to_leave_out
 from nearkin.learn.columns.table import Table, cells_of
 from nearkin.learn.columns.targets import gaps_in, targets_of
@@ -76,13 +77,41 @@ class Training:
         return table.take(rows), given, rows
 
 
-def read_matching(table: Table, columns: list[Column]) -> list[np.ndarray]:
-    """The table's values for each of some known columns, which are found by name."""
-    places = {table.find(column.name): column for column in columns}
-    if len(places) < len(columns):  # of two names that differ only in case, one is not there
-        name = next(column.name for column in columns if column.name not in table.names)
-        raise ValueError(f"{table.source} has no column {name!r}")
-    return [read_like(table, place, column) for place, column in places.items()]
+class ColumnReader:
+    """Reads new rows' values for some known columns, which are found by name."""
+
+    def __init__(self, columns: list[Column]) -> None:
+        self._columns = columns
+        self._plain = np.array([c.kind == "number" and c.unit != "%" for c in columns])
+        self._latest: tuple[list[str], np.ndarray] = ([], np.empty(0, int))
+
+    def _places_in(self, table: Table) -> np.ndarray:
+        names, places = self._latest
+        if names == table.names:
+            return places
+        places = np.array([table.find(column.name) for column in self._columns])
+        if len(np.unique(places)) < len(places):  # Of two names that differ in case, one is absent.
+            names = [column.name for column in self._columns]
+            raise ValueError(f"{table.source} has no column {min(set(names) - set(table.names))!r}")
+        self._latest = table.names, places
+        return places
+
+    def read(self, table: Table) -> Sequence[np.ndarray]:
+        cells, places = table.cells, self._places_in(table)
+        if isinstance(cells, Block) and not table.spelling.missing:
+            slots = cells.slots[places]
+            ready = self._plain & (slots != APART)
+            numbers = cells.numbers[slots[ready]].astype(np.float64, copy=False)
+            if not np.isinf(numbers).any():
+                rest = np.flatnonzero(~ready).tolist()
+                others = {j: read_like(table, int(places[j]), self._columns[j]) for j in rest}
+                return Block(numbers, ready, others)
+        pairs = zip(places.tolist(), self._columns, strict=True)
+        return [read_like(table, place, column) for place, column in pairs]
+
+
+def read_matching(table: Table, columns: list[Column]) -> Sequence[np.ndarray]:
+    return ColumnReader(columns).read(table)
 
 
 def read_columns(
@@ -103,6 +132,8 @@ def read_columns(
         try:
             if name not in drop:
                 columns.append(read_column(table, place, categorical=worded).tidied())
+                if name not in categorical:
+                    check_no_vectors(table, place, columns[-1])
         except ValueError as fault:  # so that one round of mending is enough
             faults.append(str(fault))
     if faults:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
+from nearkin.show.fonts import fit_fonts
 from nearkin.show.text import shown
 
 # Okabe and Ito's colours, safe for colour blindness. With 9 markers, 63 classes differ.
@@ -47,6 +48,7 @@ def entitle(ax: Any, title: str, x: str, y: str, *, grid: Any = "both") -> None:
     as_typed(ax.set_ylabel(shown(y, 45)))
     if grid:
         ax.grid(axis=grid, color="#e4e4e4", linewidth=0.7)
+    fit_fonts(ax.figure)  # Every picture is given its title last.
 
 
 def label_ticks(axis: Any, labels: Sequence[Any], **style: Any) -> None:

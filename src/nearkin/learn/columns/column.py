@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.learn.columns.spelling import DAY
-from nearkin.learn.columns.table import loose_name
+from nearkin.learn.columns.dates import DAY
+from nearkin.search.alignment import loose_name
 from nearkin.search.locks import cached_property
 
 GAP, UNSEEN = -1, -2  # among a category's codes
@@ -19,7 +19,7 @@ class Column:
     kind: str  # "number", "date" (in days since 1970), "time" (in days) or "category"
     values: np.ndarray  # float64 with NaN for a gap, or places in `levels`
     levels: list[str] = dataclasses.field(default_factory=list)
-    unit: str = ""
+    unit: str = ""  # for dates: whether they have a time zone, or the order of day and month
 
     def __len__(self) -> int:
         return len(self.values)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -10,15 +11,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.learn.columns import spelling
+from nearkin.learn.columns import dates, spelling
 from nearkin.learn.columns.column import GAP, TRUTHS, UNSEEN, Column
-from nearkin.learn.columns.spelling import DAY, GAPS, NUMBER_GAPS, Ambiguous, floats
-from nearkin.learn.columns.table import Table, loose_name
+from nearkin.learn.columns.dates import DAY
+from nearkin.learn.columns.screening import names_an_id
+from nearkin.learn.columns.spelling import GAPS, NUMBER_GAPS, Ambiguous, floats
+from nearkin.learn.columns.table import Table
+from nearkin.search.alignment import loose_name
+from nearkin.search.validation import WHOLE, rounded_off
 
 _SERIAL_1970 = 25_569
 _ZONED, _LOCAL = "zoned", "local"  # the units of timestamps
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
+_VECTOR = re.compile(r"""[\[(](?:[-+\d.e,\s"'\[\]]|nan|None|Decimal|\(|\)(?!$))*[\])]""")
 _REMEDIES = {
     "decimal": ("--decimal point or --decimal comma", "convert the column to numbers"),
     "dates": ("--dates dmy or --dates mdy", "convert the column to dates"),
@@ -31,10 +37,13 @@ def read_column(table: Table, place: int, *, categorical: bool = False) -> Colum
     if isinstance(cells, Column):
         return dataclasses.replace(cells, name=name)
     if not categorical and (typed := _typed(table, place)):
-        return typed
+        if _keeps_numbers_apart(table, place, typed):
+            return typed
+        categorical = True
     texts, codes = _distinct(cells)
     worded = isinstance(cells, np.ndarray) or pa.types.is_dictionary(cells.type)
-    if not (categorical or worded) and (spelt := _spelt(table, place, texts, codes)):
+    spelt = None if categorical or worded else _spelt(table, place, texts, codes)
+    if spelt and _keeps_numbers_apart(table, place, spelt):
         return spelt
     levels = texts.to_pylist()
     if table.file and len(levels) <= _MOST_PROOFREAD:
@@ -99,7 +108,7 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
     with _naming_doubts(table, place, texts, codes):
         values, _, percents = _parsed(texts, known.kind, table, known.unit)
         if table.file and known.kind == "number" and np.isnan(values).all() and _are_serials(known):
-            values = spelling.dates_in(texts, table.spelling) + _SERIAL_1970
+            values = dates.dates_in(texts, table.spelling).values + _SERIAL_1970
     if (strays := (~gaps & ~np.isfinite(values))[codes]).any():
         _refuse(table, place, int(strays.argmax()), _texts_at(texts, codes[strays]), known.kind)
     values = _without_markers(np.where(gaps, np.nan, values), table)
@@ -131,7 +140,7 @@ def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
     if isinstance(cells, np.ndarray):
         values = cells.astype(np.float64)
     elif types.is_timestamp(cells.type) or types.is_date(cells.type):
-        kind, values = "date", spelling.days_of(cells)
+        kind, values = "date", dates.days_of(cells)
         unit = _ZONED if getattr(cells.type, "tz", None) else _LOCAL
     elif types.is_time(cells.type):
         kind, values = "time", floats(cells.cast(pa.time64("ns")).cast(pa.int64())) / 1e9 / DAY
@@ -154,21 +163,45 @@ def _typed(table: Table, place: int, *, truths: bool = False) -> Column | None:
     if np.isinf(values := _without_markers(values, table)).any():
         row = int(np.isinf(values).argmax())
         _refuse(table, place, row, [str(values[row])], kind)
-    whole = (
-        cells.dtype.kind in "iu" if isinstance(cells, np.ndarray) else types.is_integer(cells.type)
-    )
-    if whole and (abs(values) >= 2**53).any():
-        _check_apart(table, place, values)
     return Column(table.names[place], kind, values, unit=unit)
 
 
-def _check_apart(table: Table, place: int, values: np.ndarray) -> None:
-    name = table.names[place]
-    if len(np.unique(values)) < len(pc.unique(table.cells[place])):
-        raise ValueError(
-            f"column {name!r} has whole numbers that float64 cannot tell apart; subtract an "
-            f"offset, or pass {table.option('drop', name)}"
-        )
+def _keeps_numbers_apart(table: Table, place: int, column: Column) -> bool:
+    """Whether different whole numbers are still different. If not, only IDs can be used."""
+    large = np.flatnonzero(abs(column.values) >= WHOLE)
+    if column.kind != "number" or not len(large):
+        return True
+    texts, codes = _distinct(table.cells[place].take(large))
+    cells = zip(texts.take(codes).to_pylist(), column.values[large].tolist(), strict=True)
+    pairs = {(_whole_number(text) or value, value) for text, value in cells}
+    exact, values = np.array(list(pairs), object).T
+    rounded = values.astype(np.float64)
+    if len(np.unique(rounded)) == len(pairs) or not rounded_off(exact, rounded).any():
+        return True
+    if names_an_id(column.name):
+        return False
+    raise ValueError(
+        f"column {column.name!r} has whole numbers that float64 cannot tell apart; subtract an "
+        f"offset, or pass {table.option('drop', column.name)}"
+    )
+
+
+def _whole_number(text: str) -> int | None:
+    digits = re.fullmatch(r"'?([-+]?\d[\d,' ]{15,400})(\.0*)?", text)
+    return int(re.sub("[,' ]", "", digits[1])) if digits else None
+
+
+def check_no_vectors(table: Table, place: int, column: Column) -> None:
+    """As text they would be left out, or be labels that no new row shares."""
+    cells, levels = table.cells[place], column.levels[:20]
+    listed = hasattr(getattr(cells, "type", None), "value_field")
+    if levels and all(_VECTOR.fullmatch(level) for level in levels):
+        width = len(re.findall(r"[^\s,\[\]]+", levels[0]))
+        if listed or width > 2 or len(column.levels) > 20:  # Text such as [0, 10] is a range.
+            raise ValueError(
+                f"a column holds vectors of {width} values; stack them into a table, with np.stack "
+                f"or torch.stack, or pass {table.option('drop', column.name)}"
+            )
 
 
 def _is_text(cells: Any) -> bool:
@@ -192,9 +225,9 @@ def _distinct(cells: Any) -> tuple[Any, np.ndarray]:
 def _parsed(texts: Any, kind: str, table: Table, unit: str | None) -> spelling.Numbers:
     if kind == "number":
         return spelling.numbers_in(texts, table.spelling, unit)
-    return spelling.Numbers(
-        spelling.dates_in(texts, table.spelling) if kind == "date" else spelling.times_in(texts)
-    )
+    if kind == "date":
+        return dates.dates_in(texts, table.spelling, unit)
+    return spelling.Numbers(dates.times_in(texts))
 
 
 def _spelt(table: Table, place: int, texts: Any, codes: np.ndarray) -> Column | None:

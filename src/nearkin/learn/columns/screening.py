@@ -20,12 +20,16 @@ def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"(?i)unnamed:? \d+|__index_level_\d+__", name))
 
 
+def names_an_id(name: str) -> bool:
+    return bool(_ID.search(name))
+
+
 def reasons_to_leave_out(columns: list[Column], rows: int) -> dict[str, str]:
     """By name. `rows` counts those too that were dropped, and took their numbers with them."""
     reasons = {column.name: _reason(column, rows) for column in columns}
     if all(reasons.values()):  # then a plain count is likely to be meant, as x is for a curve
         reasons = {
-            name: None if reason == "row numbers" and not _ID.search(name) else reason
+            name: None if reason == "row numbers" and not names_an_id(name) else reason
             for name, reason in reasons.items()
         }
     return {name: reason for name, reason in reasons.items() if reason}
@@ -43,7 +47,7 @@ def _reason(column: Column, rows: int) -> str | None:
         return _text_reason(column, np.bincount(filled))
     if column.kind != "number" or (filled[:64] % 1).any() or (filled % 1).any():
         return None
-    named, span = bool(_ID.search(column.name)), filled.max() - filled.min() + 1
+    named, span = names_an_id(column.name), filled.max() - filled.min() + 1
     if not named and not len(filled) <= span <= rows:
         return None
     distinct = len(np.unique(filled))
@@ -71,7 +75,7 @@ def _text_reason(column: Column, counts: np.ndarray) -> str | None:
     if levels <= max(20, filled / 4):
         return None
     named = "names or free text" if _NAME.fullmatch(column.name) else None
-    return "IDs" if _ID.search(column.name) else named
+    return "IDs" if names_an_id(column.name) else named
 
 
 def likely_markers(columns: list[Column]) -> dict[float, list[str]]:

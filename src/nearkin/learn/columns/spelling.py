@@ -1,4 +1,4 @@
-"""Numbers, dates and gaps, as people write them."""
+"""Numbers and gaps, as people write them."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -22,13 +22,9 @@ _DIGITS = {
 }
 _SURE_POINT = r"\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\."  # which cannot be one that groups thousands
 _FREE_UNITS = ("", "%", "$", "€", "£", "¥", "₹")  # that say nothing against a bare number
-_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
-_NAMED_DAYS = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y", "%a %b %d %Y")
-_NUMBERED_DAYS = {True: ("%d %m %y", "%d %m %Y"), False: ("%m %d %y", "%m %d %Y")}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_LIKE = rf"(?i)^(\d{{1,4}}[-/.] ?\d{{1,2}}[-/.] ?\d{{1,4}}|.*\b{_MONTH}\b.*\d\d)"
-_TIME_LIKE = r"(?i)^\d{1,2}(:\d\d(:\d\d)?( ?[ap]m)?|\.\d\d\.\d\d)$"
-DAY = 86_400  # seconds
+DATE_LIKE = rf"(?i)^(\d{{1,4}}[-/.] ?\d{{1,2}}[-/.] ?\d{{1,4}}|.*\b{_MONTH}\b.*\d\d)"
+TIME_LIKE = r"(?i)^\d{1,2}(:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|\.\d\d\.\d\d)$"
 
 
 class Ambiguous(ValueError):
@@ -46,25 +42,23 @@ class Spelling:
     decimal: str | None = None
     day_first: bool | None = None
     doubts_points: bool = False  # whether 1.200 may be over a thousand, as beside semicolons
+    assumes_order: bool = False  # whether `day_first` is only as it was in the training rows
 
-    def settle(self, columns: list[Any]) -> None:
-        """Let columns that can be read in only one way decide for those that cannot."""
-        marks, orders = set[str](), set[bool]()
-        for column in columns:
-            texts = pc.unique(trimmed(column[:2000]).drop_null())
+    def settle_decimal(self, columns: list[Any]) -> None:
+        """Let columns that can be read in only one way decide for those that cannot.
+
+        Each is given as some of its distinct texts.
+        """
+        marks = set[str]()
+        for texts in columns:
             if plain_numbers(texts, Spelling()) is not None:
                 marks.update("." * bool(flags(pc.match_substring_regex(texts, _SURE_POINT)).any()))
                 continue
             point, comma = (np.isfinite(_dressed_numbers(texts, mark)[0]).sum() for mark in ".,")
             if 2 * max(point, comma) > len(texts) and point != comma:
                 marks.add("." if point > comma else ",")
-            days, months = (np.isfinite(_days(texts, first)).sum() for first in (True, False))
-            if days != months:
-                orders.add(bool(days > months))
         if self.decimal is None and len(marks) == 1:
             self.decimal = marks.pop()
-        if self.day_first is None and len(orders) == 1:
-            self.day_first = orders.pop()
 
 
 class Numbers(NamedTuple):
@@ -102,10 +96,7 @@ def is_quantity(texts: Any) -> np.ndarray:
     """Whether each looks like a number, a date or a time."""
     texts = _plain_marks(texts)
     return np.any(
-        [
-            flags(pc.match_substring_regex(texts, each))
-            for each in (_DRESSED, _DATE_LIKE, _TIME_LIKE)
-        ],
+        [flags(pc.match_substring_regex(texts, each)) for each in (_DRESSED, DATE_LIKE, TIME_LIKE)],
         axis=0,
     ) & flags(pc.match_substring_regex(texts, r"\d"))
 
@@ -160,66 +151,3 @@ def _dressed_numbers(texts: Any, mark: str) -> tuple[np.ndarray, np.ndarray]:
     values[bracket != closed] = np.nan
     minus = flags(pc.match_substring(before, "-")) | flags(pc.equal(after, "-"))
     return np.where(bracket | minus, -values, values), units
-
-
-def dates_in(texts: Any, spelling: Spelling) -> np.ndarray:
-    """Days since 1970, or NaN where the text is no date."""
-    by_day, by_month = _days(texts, True), _days(texts, False)
-    lead = np.isfinite(by_day).sum() - np.isfinite(by_month).sum()
-    if lead:
-        spelling.day_first = bool(lead > 0)
-    doubtful = np.flatnonzero(abs(by_day - by_month) > 0)
-    if spelling.day_first is None and len(doubtful):
-        if "." not in texts[doubtful[0]].as_py()[:3]:  # with dots, the day always comes first
-            raise Ambiguous(int(doubtful[0]), "dates")
-        return by_day
-    return by_day if spelling.day_first else by_month
-
-
-def days_of(cells: Any) -> np.ndarray:
-    """From Arrow's dates or timestamps. One with a time zone counts in UTC."""
-    stamps = cells if pa.types.is_timestamp(cells.type) else pc.cast(cells, pa.timestamp("ms"))
-    ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[stamps.type.unit]
-    return floats(pc.cast(stamps, pa.int64())) / ticks / DAY
-
-
-def _days(texts: Any, day_first: bool) -> np.ndarray:
-    days = np.full(len(texts), np.nan)
-    likely = np.flatnonzero(flags(pc.match_substring_regex(texts, _DATE_LIKE)))
-    if not len(likely):
-        return days
-    texts = texts.take(likely)
-    for zone in (None, "UTC"):
-        try:
-            days[likely] = days_of(pc.cast(texts, pa.timestamp("us", zone)))
-            return days
-        except pa.ArrowInvalid:
-            pass
-    year_first = flags(pc.match_substring_regex(texts, r"^\d{4}"))
-    for odd, plain in [
-        (r"(:\d\d)(\.\d+)?Z?$", r"\1"),
-        (r"(\d)(T|st|nd|rd|th)", r"\1 "),
-        (r"[-/.,\s]+", " "),
-    ]:
-        texts = pc.replace_substring_regex(texts, odd, plain)
-    days[likely[year_first]] = _by_formats(texts.filter(year_first), _NAMED_DAYS[:1])
-    others = (*_NAMED_DAYS[1:], *_NUMBERED_DAYS[day_first])
-    days[likely[~year_first]] = _by_formats(texts.filter(~year_first), others)
-    return days
-
-
-def _by_formats(texts: Any, dates: tuple[str, ...]) -> np.ndarray:
-    days = np.full(len(texts), np.nan)
-    for form in (f"{date} {clock}".strip() for clock in ("", *_CLOCKS) for date in dates):
-        if len(left := np.flatnonzero(np.isnan(days))):
-            days[left] = days_of(pc.strptime(texts.take(left), form, "s", error_is_null=True))
-    return days
-
-
-def times_in(texts: Any) -> np.ndarray:
-    """Times of day, as shares of a day."""
-    clocks = pc.if_else(pc.match_substring_regex(texts, _TIME_LIKE), texts, None)
-    clocks = pc.replace_substring_regex(
-        pc.replace_substring(clocks, ".", ":"), "^", "1970 ", max_replacements=1
-    )
-    return _by_formats(clocks, ("%Y",))

@@ -1,31 +1,34 @@
 """A table as it was given: named columns of cells that nobody has interpreted yet."""
 
+import collections
 import contextlib
 import dataclasses
 import difflib
+import functools
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nearkin.learn.columns.spelling import Spelling
+from nearkin.learn.columns.block import Block
+from nearkin.learn.columns.spelling import Spelling, flags, texts_of, trimmed
 from nearkin.learn.labels import checked_names, is_missing, row_labels
+from nearkin.search import alignment
+from nearkin.search.locks import cached_property
 from nearkin.search.tensors import to_host
-from nearkin.search.validation import is_sparse
+from nearkin.search.validation import WHOLE, is_sparse
 
-
-def loose_name(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+_WIDE = 32  # columns, from which it pays to take a frame's numbers as one array
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     names: list[str]
-    cells: list[Any]  # by column: NumPy numbers, an Arrow array, or a Column that is already read
+    cells: Sequence[Any]  # by column: NumPy numbers, an Arrow array, or a Column, already read
     named: bool = True  # if not, the names only count the columns
     labels: np.ndarray | None = None  # of the rows: a frame's index, or a file's lines
     file: str | None = None
@@ -54,12 +57,13 @@ class Table:
             return f"{name}={list(values)}"
         return " ".join(f"--{name} {value if value.isalnum() else repr(value)}" for value in values)
 
+    @cached_property
+    def _finder(self) -> alignment.NameFinder:
+        return alignment.NameFinder(self.names)
+
     def matches(self, name: str) -> list[int]:
         """The columns of that name, or else those that differ only in case or spacing."""
-        exact = [place for place, own in enumerate(self.names) if own == name]
-        return exact or [
-            place for place, own in enumerate(self.names) if loose_name(own) == loose_name(name)
-        ]
+        return self._finder.matches(name)
 
     def find(self, name: str) -> int:
         places = self.matches(name)
@@ -99,6 +103,16 @@ class Table:
         labels = rows if self.labels is None else self.labels[rows]
         return dataclasses.replace(self, cells=[c.take(rows) for c in self.cells], labels=labels)
 
+    def empty_rows(self) -> np.ndarray:
+        """Which rows of a file have nothing in any cell."""
+        rows = np.arange(len(self))
+        for cells in self.cells:
+            if not len(rows):
+                break
+            cells = cells if len(rows) == len(self) else cells.take(rows)
+            rows = rows[_are_blank(cells)]
+        return np.isin(np.arange(len(self)), rows, kind="table")
+
     def only(self, places: Sequence[int]) -> "Table":
         names, cells = ([part[place] for place in places] for part in (self.names, self.cells))
         return dataclasses.replace(self, names=names, cells=cells)
@@ -110,6 +124,14 @@ class Table:
                 "without a header, columns are matched by position"
             )
         return dataclasses.replace(self, names=names, named=True)
+
+
+def _are_blank(cells: Any) -> np.ndarray:
+    if isinstance(cells, np.ndarray):
+        return np.isnan(cells)
+    if pa.types.is_primitive(cells.type):
+        return flags(cells.is_null(nan_is_null=True))
+    return flags(pc.equal(trimmed(texts_of(cells, "large_string")), ""))
 
 
 def joined(parts: list[Table]) -> Table:
@@ -147,29 +169,79 @@ def as_table(X: Any, row_names: Any = None) -> Table:
 def _converted(X: Any) -> Table:
     if is_sparse(X):
         raise TypeError("sparse input is not supported here; use KNeighborsClassifier or Regressor")
+    if isinstance(X, list | tuple) and alignment.column_names(X):
+        X = [alignment.as_record(row) for row in X]
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         X = {name: [row.get(name) for row in X] for name in {n: 0 for row in X for n in row}}
     if isinstance(X, Mapping):
-        table = Table([str(name) for name in X], [cells_of(column) for column in X.values()])
-        if len(lengths := {len(column) for column in table.cells}) > 1:
-            raise ValueError(f"the columns of X have different lengths: {sorted(lengths)}")
-        return table
+        return _table_of_columns(X)
     if isinstance(X, np.ndarray) and X.dtype.names:
         return as_table({name: X[name] for name in X.dtype.names})
+    if hasattr(X, "iloc") and X.ndim == 2 and not hasattr(X, "compute") and X.shape[1] >= _WIDE:
+        return _wide_table(X)
+    X = pa.table(X) if isinstance(X, pa.RecordBatch) else X
     frame = X if isinstance(X, np.ndarray | list) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, nw.DataFrame):
         cells = [_series_cells(series) for series in frame.iter_columns()]
         return Table([str(name) for name in frame.columns], cells, labels=row_labels(X))
+    return _table_of_rows(X)
+
+
+def _table_of_columns(columns: Mapping[Any, Any]) -> Table:
+    indexes = (alignment.row_index(column) for column in columns.values())
+    first = next((index for index in indexes if index is not None), None)
+    alignment.check_same_rows(first, **{f"X[{key!r}]": cells for key, cells in columns.items()})
+    table = Table([str(name) for name in columns], list(map(cells_of, columns.values())))
+    if len(lengths := {len(column) for column in table.cells}) > 1:
+        raise ValueError(f"the columns of X have different lengths: {sorted(lengths)}")
+    return table
+
+
+def _wide_table(frame: Any) -> Table:
+    """From pandas, with the columns of the commonest dtype of numbers taken at once."""
+    if not frame.columns.is_unique:
+        raise ValueError(
+            f"X has several columns named {frame.columns[frame.columns.duplicated()][0]!r}"
+        )
+    dtypes = frame.dtypes.tolist()
+    plain = [(n, dtype) for dtype, n in collections.Counter(dtypes).items() if _is_plain(dtype)]
+    usual = max(plain, key=lambda pair: pair[0])[1] if plain else None
+    shared = np.array([dtype is usual for dtype in dtypes])
+    others = {
+        place: _series_cells(nw.from_native(frame.iloc[:, place], series_only=True))
+        for place in np.flatnonzero(~shared).tolist()
+    }
+    numbers = (frame.iloc[:, shared] if others else frame).to_numpy().T
+    names = alignment.column_names(frame) or []
+    return Table(names, Block(numbers, shared, others), labels=row_labels(frame))
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
+@functools.lru_cache(4)
+def _counted_names(count: int) -> list[str]:
+    return [f"x{place}" for place in range(count)]
+
+
+def _table_of_rows(X: Any) -> Table:
     rows = np.array(X, object) if isinstance(X, list | tuple) else np.asanyarray(X)
     if rows.ndim != 2:
         raise ValueError(
             f"X must be rows of equal length, but its shape is {rows.shape}. Reshape your data "
             "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
         )
-    columns = rows.T if np.ma.isMaskedArray(rows) else np.ascontiguousarray(rows.T)
-    return Table([f"x{j}" for j in range(len(columns))], list(map(cells_of, columns)), named=False)
+    width = rows.shape[1]
+    if type(rows) is np.ndarray and _is_plain(rows.dtype):
+        cells: Sequence[Any] = Block(rows.T, np.ones(width, bool), {})
+    else:
+        cells = list(map(cells_of, rows.T))
+    if (names := alignment.column_names(X)) and not alignment.merely_count(names):
+        return Table(names, cells)
+    return Table(list(_counted_names(width)), cells, named=False)
 
 
 def _series_cells(series: nw.Series[Any]) -> Any:
@@ -179,11 +251,18 @@ def _series_cells(series: nw.Series[Any]) -> Any:
     with contextlib.suppress(pa.ArrowException):
         cells = series.to_arrow()
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        if pa.types.is_string_view(cells.type):
-            return cells.cast(pa.large_string())
         if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
-            return cells
+            return workable(cells)
     return cells_of(series.to_list())  # such as intervals, which are then as in any other form
+
+
+def workable(cells: Any) -> Any:
+    """An Arrow array whose rows can be picked. Views, for one, become text."""
+    try:
+        cells[:1].take(np.arange(min(1, len(cells))))
+    except pa.ArrowNotImplementedError:
+        return texts_of(cells, "large_string")
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
 
 
 def cells_of(values: Any) -> Any:
@@ -194,15 +273,11 @@ def cells_of(values: Any) -> Any:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if values.dtype.kind in "iuf":
-        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+        masked = np.ma.isMaskedArray(values)
+        return pa.array(np.asarray(values), mask=np.ma.getmaskarray(values)) if masked else values
     if values.dtype != object:
         return pa.array(values, from_pandas=True)
-    if len(values) and len(getattr(values[0], "shape", ())) == 1 and _is_floats(values[0]):
-        raise ValueError(
-            f"a column holds vectors of {len(values[0])} values; stack them into a table, with "
-            "np.stack or torch.stack"
-        )
-    if len(values) < 64 and all(type(cell) in (float, int) for cell in values):
+    if len(values) < 64 and all(type(c) in (float, int) and not abs(c) >= WHOLE for c in values):
         return values.astype(np.float64)
     try:
         return pa.array(values, from_pandas=True)
@@ -210,9 +285,7 @@ def cells_of(values: Any) -> Any:
         return pa.array([None if is_missing(cell) else _text(cell) for cell in values], pa.string())
 
 
-def _is_floats(vector: Any) -> bool:
-    return len(vector) > 1 and "float" in str(vector.dtype)
-
-
 def _text(cell: Any) -> str:
-    return repr(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
+    if isinstance(cell, float | np.floating):
+        return repr(float(cell))
+    return str(cell.tolist() if hasattr(cell, "tolist") and np.ndim(cell) else cell)
