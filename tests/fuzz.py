@@ -21,7 +21,7 @@ import pyarrow as pa
 with atheris.instrument_imports(include=["nearkin"], exclude=["nearkin.search.kernels"]):
     from nearkin import Index, load
     from nearkin.files.reading import ReadOptions, read_table
-    from nearkin.learn.columns.coding import SCALINGS, coding_for
+    from nearkin.learn.columns.coding import SCALINGS, Distance, Layout, coding_for
     from nearkin.learn.columns.meaning import read_column, read_like
     from nearkin.learn.columns.screening import likely_markers, reasons_to_leave_out
     from nearkin.learn.columns.table import Table
@@ -101,7 +101,8 @@ def check_column(table, place):
     if column.kind != "category":
         np.testing.assert_array_equal(read_like(table, place, column), column.values)
     for scaling in SCALINGS if not column.gaps.all() else ():
-        assert np.isfinite(coding_for(column, scaling).apply(column.values)).all()
+        layout = Layout([coding_for(column, scaling)], np.ones(1), Distance("euclidean", 2.0))
+        assert np.isfinite(layout.points([column.values])).all()
 
 
 def columns(source):

@@ -8,7 +8,9 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+import xarray as xr
 from distributed import Client, LocalCluster, get_worker
 from shapes import make
 from sklearn.base import clone
@@ -128,3 +130,30 @@ def test_a_worker_that_dies_in_a_query_changes_no_answer(client, tmp_path):
     assert (tmp_path / "died").read_text() in holders
     client.wait_for_workers(2, 60)
     assert_same_bits(index.query(Q, 40), Index(X).query(Q, 40))
+
+
+def test_names_are_matched_or_refused(client):
+    frame = pd.DataFrame({"x": np.arange(30.0) % 7, "z": np.arange(30.0) ** 2})
+    y, turned, spread = pd.Series(np.arange(30) % 2), frame[["z", "x"]], dd.from_pandas(frame, 2)
+    for found in (
+        nearkin.Index(spread).query(dd.from_pandas(turned, 2), 1),
+        nearkin.Index(frame).query(dd.from_pandas(turned, 2), 1),
+        nearkin.NearestNeighbors().fit(spread).kneighbors(dd.from_pandas(turned, 2), 1),
+    ):
+        np.testing.assert_array_equal(found[1][:, 0], range(30))
+    assert nearkin.Index(spread).query(turned.iloc[7], 1).indices.item() == 7
+    model = nearkin.KNeighborsClassifier(1).fit(spread, dd.from_pandas(y, 2))
+    np.testing.assert_array_equal(model.predict(pa.table(turned)), y)
+    with pytest.raises(ValueError, match="no column 'z'"):
+        model.predict(spread.rename(columns={"z": "other"}))
+    for moved in (y[::-1], dd.from_pandas(y[::-1], 2, sort=False)):
+        with pytest.raises(ValueError, match="in another order"):
+            model.fit(spread, moved)
+
+
+def test_other_containers_on_dask(client):
+    large = dd.from_pandas(pd.DataFrame({"n": [2**60, 2**60 + 1], "x": 0.5}), 1)
+    for call in (lambda: nearkin.Index(large), lambda: nearkin.Index(np.eye(2)).query(large, 1)):
+        with pytest.raises(ValueError, match="float64 cannot hold"):
+            call()
+    assert len(nearkin.Index(xr.DataArray(da.eye(3)))) == 3

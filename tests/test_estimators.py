@@ -9,11 +9,13 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from shapes import make
 from sklearn.base import clone
 
+import nearkin
 from nearkin import (
     Index,
     KNeighborsClassifier,
@@ -325,3 +327,53 @@ def test_the_rest_of_scikit_learns_names_can_be_imported():
 
     assert nearkin.NearestCentroid is sklearn.neighbors.NearestCentroid
     assert all(hasattr(nearkin, name) for name in sklearn.neighbors.__all__)
+
+
+@pytest.mark.parametrize("ties", ["first", "share"])
+@pytest.mark.parametrize("weights", ["uniform", "distance", "gaussian", np.ones_like])
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_row_at_no_finite_distance_has_no_vote(k, weights, ties):
+    X, y = [[2, 7], [np.nan, 3], [np.nan, 4]], [10, 90, 90]
+    model = nearkin.KNeighborsRegressor(k, metric="nan_euclidean", weights=weights, ties=ties)
+    assert model.fit(X, y).predict([[1, np.nan]]) == pytest.approx([10])
+    assert len(model.explain([1, np.nan]).neighbors) == 1
+    with pytest.raises(ValueError, match="query 1 is at no finite distance"):
+        model.predict([[1, 1], [np.nan, np.nan]])
+
+
+def test_nor_has_it_within_any_radius_or_in_choosing_k():
+    X, y = [[1, np.nan], [2, np.nan], [np.nan, 3], [np.nan, 4]], [10.5, 10.5, 90.5, 90.5]
+    model = nearkin.RadiusNeighborsRegressor(np.inf, metric="nan_euclidean").fit(X, y)
+    assert model.predict(X).tolist() == y
+    for weights in ("uniform", "distance", "gaussian"):
+        curve = nearkin.choose_k(X, y, [1, 2, 3], metric="nan_euclidean", weights=weights)
+        np.testing.assert_allclose(curve.errors, 0, atol=1e-20)
+
+
+@pytest.mark.parametrize(
+    "kind", ["NearestNeighbors", "KNeighborsTransformer", "RadiusNeighborsTransformer"]
+)
+def test_a_refused_fit_leaves_a_model_with_no_target_whole(kind):
+    model = getattr(nearkin, kind)().fit(np.eye(3))
+    before = vars(model).copy()
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([[np.nan, 1]])
+    assert vars(model) == before
+
+
+def test_an_explanation_tells_of_the_settings_that_gave_it():
+    model = nearkin.KNeighborsClassifier(3).fit(np.eye(4)[:, :2], list("abab"))
+    first = model.explain([1, 0])
+    model.n_neighbors, model.weights = 1, "distance"
+    assert str(model.explain([1, 0])).startswith("The nearest of 4 rows")
+    assert "1/distance" in str(model.explain([1, 0]))
+    model.fit(np.eye(3), list("xyz"))
+    assert str(first).startswith("The 3 nearest of 4 rows")
+    assert first.study.points(np.arange(4)).shape == (4, 2)
+
+
+def test_a_sparse_multilabel_y():
+    X, y = np.arange(6.0)[:, None], scipy.sparse.csr_array(np.eye(6, 3, dtype=int))
+    model = nearkin.KNeighborsClassifier(1).fit(X[:4], y[:4]).partial_fit(X[4:], y[4:])
+    np.testing.assert_array_equal(model.predict(X), y.toarray())
+    assert (model.score(X, y), model.score(X[::-1], y)) == (1, 0)

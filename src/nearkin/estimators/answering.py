@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.search.tensors import to_host
+from nearkin.learn.labels import as_codes
 from nearkin.search.validation import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -48,8 +48,11 @@ class Classifying(ClassifierMixin):
         """The share of rows classified rightly."""
         from sklearn.metrics import accuracy_score
 
-        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        y, predicted, sample_weight = self._scored(X, y, sample_weight)
+        actual, predicted = as_codes(y, predicted, self.classes_)
+        if actual.ndim > 1:  # A row is right only if all its outputs are.
+            actual, predicted = (actual == predicted).all(axis=1), np.ones(len(actual), bool)
+        return accuracy_score(actual, predicted, sample_weight=sample_weight)
 
 
 class Estimating(RegressorMixin):
@@ -60,7 +63,7 @@ class Estimating(RegressorMixin):
         """R², the share of the targets' variance that the predictions account for."""
         from sklearn.metrics import r2_score
 
-        y, predicted, sample_weight = map(to_host, (y, self.predict(X), sample_weight))
+        y, predicted, sample_weight = self._scored(X, y, sample_weight)
         return r2_score(y, predicted, sample_weight=sample_weight)
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Any:

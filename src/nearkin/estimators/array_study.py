@@ -1,5 +1,7 @@
 """Explanations of the estimators that take rows of numbers as they are."""
 
+import collections
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,36 @@ from nearkin.learn.explanation import Explanation, Nearby, plain
 from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed
 from nearkin.learn.tuning.records import canonical, originals_of
 from nearkin.search import tensors
+from nearkin.search.alignment import NameFinder, column_names, merely_count
 from nearkin.search.locks import cached_property
-from nearkin.search.validation import as_queries, is_sparse
+from nearkin.search.validation import as_queries, as_sparse_rows, is_sparse
+
+_MOST_DENSE = 4096  # columns of sparse rows that are drawn
+
+
+class _CountedNames(Sequence[str]):
+    """x0, x1 and so on, made when asked for, since sparse rows may have billions of columns."""
+
+    def __init__(self, count: int) -> None:
+        self._places = range(count)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return [f"x{each}" for each in self._places[place]]
+        return f"x{self._places[place]}"
 
 
 class ArrayStudy(Study):
     def __init__(self, model: Any, targets: np.ndarray, classes: np.ndarray | None) -> None:
+        """`model` is a copy that nobody changes, so an explanation stays true to its answer."""
         self._model, self.targets, self.classes = model, targets, classes
         self._given = model.metric == "precomputed"
-        self._named = hasattr(model, "feature_names_in_")
         count = 0 if self._given else model.n_features_in_
-        self.names = (
-            model.feature_names_in_.tolist()
-            if self._named and count
-            else [f"x{j}" for j in range(count)]
-        )
+        names = model._names if count else None
+        self.names = names if names and not merely_count(names) else _CountedNames(count)
         self.labels, self.sample_weights = model._row_labels, model._sample_weight
         self.target_name = model._target_name
         self.k, self.radius = getattr(model, "n_neighbors", None), getattr(model, "radius", None)
@@ -36,19 +53,29 @@ class ArrayStudy(Study):
         )
         self.weighting = "custom" if callable(model.weights) else model.weights or "uniform"
 
+    def describes(self, model: Any) -> bool:
+        ours = vars(self._model)
+        return all(ours.get(name) is value for name, value in vars(model).items() if name[0] != "_")
+
     def _as_query(self, row: Any) -> Any:
         row = as_row(row)
         if isinstance(row, list) and isinstance(row[0], dict):
-            if absent := [name for name in self.names if name not in row[0]]:
-                raise ValueError(f"the row has no column {absent[0]!r}")
-            row = [[row[0][name] for name in self.names]]
-        if not hasattr(row, "columns") and not is_sparse(row):  # which need carry no names
-            row = as_queries(row, self._model.n_features_in_)
-        else:
+            row = [self._in_order(record) for record in row]
+        if is_sparse(row) or column_names(row) is not None:
             row = self._model._search(row)[1]
+        else:  # It need carry no names.
+            row = as_queries(row, self._model.n_features_in_)
         if row.shape[0] != 1:
             raise ValueError(f"explain takes one row, not {row.shape[0]}")
         return row
+
+    def _in_order(self, record: dict[Any, Any]) -> list[Any]:
+        finder, cells = NameFinder(list(map(str, record))), list(record.values())
+        fitted = self._model._names  # A frame's may merely count, and so not be shown.
+        names = fitted if fitted and finder.matches(fitted[0]) else self.names
+        if absent := next((name for name in names if len(finder.matches(name)) != 1), None):
+            raise ValueError(f"the row has no column {absent!r}")
+        return [cells[finder.matches(name)[0]] for name in names]
 
     def explain(self, row: Any) -> Explanation:
         model, query = self._model, self._as_query(row)
@@ -62,19 +89,24 @@ class ArrayStudy(Study):
         behind = slice(len(rows), None)
         rows, distances = np.append(rows, others[behind]), np.append(distances, further[behind])
         nearby = Nearby(rows, distances, weights, self.targets[rows], np.ones(len(rows), np.int64))
-        values, point, names = self.points(rows), _dense(query)[0], self.names
+        values, names = self.points(rows), self.names
+        point: Any
         if self._given:
-            values, point = np.empty((len(rows), 0)), point[:0]
-        shown: Any = slice(None)
-        if is_sparse(values):  # only the columns that any of these rows has
-            shown = np.union1d(values.indices, np.flatnonzero(point))
-            values, names = values[:, shown].toarray(), [names[j] for j in shown]
-        terms = terms_of(
-            model.effective_metric_, self._parameters, values.astype(float), point[shown]
-        )
+            values = np.empty((len(rows), 0))
+            point = cells = np.empty(0)
+        elif is_sparse(values):  # Only the columns that any of these rows has are shown.
+            own = as_sparse_rows(query, "the row")
+            shown = np.union1d(values.indices, own.indices)
+            values, cells = _dense_columns(values, shown), _dense_columns(own, shown)[0]
+            names = [names[place] for place in shown]
+            point = collections.defaultdict(float, zip(own.indices.tolist(), own.data, strict=True))
+            point = _dense(own)[0] if len(self.names) <= _MOST_DENSE else point
+        else:
+            point = cells = _dense(query)[0]
+        terms = terms_of(model.effective_metric_, self._parameters, values.astype(float), cells)
         return Explanation(
             self._prediction(ballot),
-            dict(zip(names, point[shown].tolist(), strict=True)),
+            dict(zip(names, cells.tolist(), strict=True)),
             self,
             nearby,
             point,
@@ -104,7 +136,16 @@ class ArrayStudy(Study):
     def points(self, rows: np.ndarray) -> Any:
         return tensors.to_host(self._model._fit_X[rows])
 
-    def placed(self, columns: list[np.ndarray]) -> np.ndarray:
+    def points_beside(self, rows: np.ndarray, point: Any) -> np.ndarray:
+        points = self.points(rows)
+        if not is_sparse(points):
+            return np.vstack([points, point])
+        used, counts = np.unique(points.indices, return_counts=True)
+        used = np.sort(used[np.argsort(-counts, kind="stable")[:_MOST_DENSE]])
+        used = used if len(used) else np.zeros(1, int)
+        return np.vstack([_dense_columns(points, used), [point[place] for place in used.tolist()]])
+
+    def placed(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         return np.column_stack(columns)
 
     def distances(self, point: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -130,3 +171,11 @@ class ArrayStudy(Study):
 
 def _dense(rows: Any) -> np.ndarray:
     return np.asarray(rows.toarray() if is_sparse(rows) else rows, np.float64)
+
+
+def _dense_columns(rows: Any, places: np.ndarray) -> np.ndarray:
+    """`places` are in order. SciPy's own indexing takes memory for every column that there is."""
+    cells, dense = rows.tocoo(), np.zeros((rows.shape[0], len(places)))
+    wanted = np.isin(cells.col, places, kind="sort")
+    dense[cells.row[wanted], places.searchsorted(cells.col[wanted])] = cells.data[wanted]
+    return dense

@@ -30,6 +30,7 @@ from nearkin.learn.summary import summary_of
 from nearkin.learn.table_study import TableStudy
 from nearkin.learn.tuning.curve import Curve
 from nearkin.search import tensors
+from nearkin.search.alignment import check_same_rows, row_index
 from nearkin.search.threads import thread_count
 
 _THREADED = (5000, 10**7)  # cells
@@ -81,6 +82,7 @@ class _Automatic(Inspectable, Savable):
         settings = Settings(is_classifier(self), **self.get_params(deep=False))
         require_y(self, y)
         warn_of_column(y, 2)
+        check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
         settings = dataclasses.replace(settings, device=settings.device or tensors.device_of(X))
         return self._adopt(fit_table(as_table(X, row_names), y, sample_weight, settings))
 
@@ -101,6 +103,7 @@ class _Automatic(Inspectable, Savable):
             if "_model" not in vars(grown):
                 grown.fit(X, y, sample_weight, row_names=row_names)
             else:
+                check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
                 table, weights = grown._table(X, row_names), tensors.to_host(sample_weight)
                 class_weight = getattr(self, "class_weight", None)
                 grown._adopt(extended(grown._model, table, y, weights, class_weight))
@@ -124,6 +127,11 @@ class _Automatic(Inspectable, Savable):
         self.n_samples_fit_ = len(training.targets)
         self.n_dropped_rows_ = training.rows_without_target
         return self
+
+    @property
+    def _names(self) -> list[str] | None:
+        training = self._model.training
+        return training.header if training.named else None
 
     def _table(self, X: Any, row_names: Any = None) -> Table:
         if "_model" not in vars(self):
@@ -213,6 +221,7 @@ class _Automatic(Inspectable, Savable):
         """Accuracy or R², over the rows that have a target."""
         from sklearn.metrics import r2_score
 
+        check_same_rows(row_index(X), y=y, sample_weight=sample_weight)
         model, points = self._points(table := as_table(X))
         _, actual, rows = model.training.test_rows(table, y)
         predicted = model.answers(points[rows])[0]

@@ -1,6 +1,8 @@
 """What every estimator shares: fitting an index, and checking queries."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
 from nearkin.estimators.saving import Savable
-from nearkin.search import tensors
+from nearkin.search import alignment, tensors
 from nearkin.search.catalogue import device_metric
 from nearkin.search.given import Blocks
 from nearkin.search.graph import GraphIndex
@@ -45,14 +47,26 @@ class NeighborsBase(MultiOutputMixin, Savable):
     device: Any = None
     _home: Any = None  # the device of the fitted rows, if they were a tensor
     _index: Any
+    _column_names: list[str] | None = None  # even those that scikit-learn would not notice
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{parameters}", PARAMETERS)
 
+    @contextlib.contextmanager
+    def _unchanged_if_refused(self) -> Iterator[None]:
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _fit(self, X: Any, **spread: Any) -> None:
         check_settings(self)
-        self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
+        self.effective_metric_, parameters = effective_metric(self)
+        self._column_names = alignment.column_names(X)
+        X, self.effective_metric_params_ = alignment.for_metric(X, self.metric, parameters)
         if hasattr(X, "_fit_X"):  # a fitted estimator
             X = X._fit_X
         elif hasattr(X, "query_radius") and hasattr(X, "data"):  # one of scikit-learn's trees
@@ -63,6 +77,8 @@ class NeighborsBase(MultiOutputMixin, Savable):
 
             X = as_array(X, "X")
             self._validate(np.zeros((1, *X.shape[1:])), reset=True)
+            if self._column_names and not alignment.merely_count(self._column_names):
+                self.feature_names_in_ = np.array(self._column_names, object)
         else:
             X = self._validate(self._searchable(X), reset=True)
         check_algorithm(
@@ -132,13 +148,33 @@ class NeighborsBase(MultiOutputMixin, Savable):
         check_conversion(X, rows, "X")
         return rows
 
+    @property
+    def _names(self) -> list[str] | None:
+        seen = vars(self).get("feature_names_in_")
+        return self._column_names if seen is None else seen.tolist()
+
+    def _aligned(self, X: Any) -> Any:
+        """A frame with other names is refused as in scikit-learn, wherever that would notice."""
+        names = self._names
+        framed = hasattr(X, "columns") and not is_dask(X) and hasattr(self, "feature_names_in_")
+        if framed and (own := alignment.column_names(X) or []) != names:
+            if not alignment.merely_count(own):
+                validate_data(self, X, reset=False, skip_check_array=True)
+        elif framed:
+            return X
+        return alignment.queries_for(names, self.metric, X, "X")
+
     def _search(self, X: Any) -> tuple[Any, Any]:
         """The index to ask, and the queries as it takes them."""
         if "_index" not in vars(self):
             check_is_fitted(self, "_index")
-        if X is None or (is_dask(X) and hasattr(self._index, "blocks")):
+        if X is None:
             return self._index, X
-        X = X if type(X) is np.ndarray else self._searchable(X)
+        if type(X) is not np.ndarray:
+            X = self._aligned(X)
+            if is_dask(X) and hasattr(self._index, "blocks"):
+                return self._index, X
+            X = self._searchable(X)
         queries = self._at_a_glance(X)
         if queries is not None:
             check_conversion(X, queries, "X")
@@ -188,10 +224,16 @@ class NeighborsBase(MultiOutputMixin, Savable):
 
     def _stored(self) -> dict[str, Any]:
         names = vars(self).get("feature_names_in_")
-        return {"X": tensors.to_host(self._fit_X), "names": None if names is None else list(names)}
+        return {
+            "X": tensors.to_host(self._fit_X),
+            "names": None if names is None else list(names),
+            "column_names": self._column_names,
+        }
 
     def _restore(self, stored: dict[str, Any]) -> None:
         self._fit(stored["X"])
+        self._column_names = stored.get("column_names")
+        require(is_of(self._column_names, list[str] | None), "column_names")
         if (names := stored["names"]) is not None:
             require(is_of(names, list[str]) and len(names) == self.n_features_in_, "names")
             self.feature_names_in_ = np.array(names, object)

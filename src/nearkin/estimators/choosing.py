@@ -8,11 +8,12 @@ import numpy as np
 
 from nearkin.estimators.folds import folds_of
 from nearkin.learn import weights as kernels
+from nearkin.learn.ballots import check_reachable
 from nearkin.learn.columns.targets import are_classes
 from nearkin.learn.labels import as_labels, encode
 from nearkin.learn.tuning import sweep
 from nearkin.learn.tuning.curve import Curve
-from nearkin.search import tensors, validation
+from nearkin.search import alignment, tensors, validation
 from nearkin.search.index import Index
 from nearkin.search.merging import without_own
 from nearkin.search.threads import slices
@@ -69,6 +70,10 @@ def choose_k(
         )
     if weights not in kernels.NAMES:
         raise ValueError(f"weights must be one of {', '.join(kernels.NAMES)}, not {weights!r}")
+    alignment.check_same_rows(alignment.row_index(X), y=y, groups=groups)
+    X, search["metric_params"] = alignment.for_metric(
+        X, search.get("metric"), search.get("metric_params")
+    )
     home, rows = tensors.device_of(X), _as_rows(X)
     targets, scoring = _as_targets(y, rows.shape[0], scoring)
     classes, groups = 0 if targets.dtype.kind == "f" else targets.max() + 1, tensors.to_host(groups)
@@ -89,6 +94,7 @@ def choose_k(
         for wave in slices(len(test), _SEARCHED_AT_ONCE // width):
             found = map(tensors.to_host, index.query(rows[test[wave]][:, columns], width))
             distances, nearest = without_own(test[wave], *found) if alone else found
+            check_reachable(distances, test[wave])
             for some in slices(len(nearest), sweep.queries_at_once(most, classes)):
                 places = sweep.strict_places(
                     distances[some], known[nearest[some]], targets[test[wave][some]], most, classes

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.learn.labels import checked_weights, encode
 from nearkin.learn.weights import KERNELS
+from nearkin.search.alignment import in_order_of, queries_for
 from nearkin.search.cluster import Block, ClusterIndex, as_array, chunks_of, stacked, task
 from nearkin.search.shards import Found, merged
 from nearkin.search.validation import is_dask
@@ -50,9 +51,7 @@ def fit_spread(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
         )
         weights = weights * targets.map_blocks(factors.take, meta=np.empty(0))
     weighted = sample_weight is not None or getattr(model, "class_weight", None) is not None
-    model._fit(
-        rows, cargo=[targets, weights][: 1 + weighted], mask=weights > 0 if weighted else None
-    )
+    model._fit(X, cargo=[targets, weights][: 1 + weighted], mask=weights > 0 if weighted else None)
     model._sample_weight, model._studies = None, {}
 
 
@@ -86,7 +85,7 @@ def lazy_answer(model: Any, method: str, X: Any, *arguments: Any) -> Any:
         raise ValueError("on Dask, probabilities are given for one target at a time")
     sent = delayed(model, traverse=False, pure=False)  # one key, which each worker fetches once
     if not hasattr(X, "map_partitions"):
-        chunks = chunks_of(as_array(X, "X"))
+        chunks = chunks_of(as_array(in_order_of(model._names, X, "X"), "X"))
         parts = [task(_called, chunk, sent, method, arguments) for chunk, _, _ in chunks]
         return stacked(parts, [size for _, _, size in chunks], sample)
     import dask.dataframe as dd
@@ -121,8 +120,7 @@ def _spread_answer(model: Any, method: str, X: Any, arguments: tuple[Any, ...]) 
     index, bare = model._index, copy.copy(model)
     bare._index, bare.n_samples_fit_ = None, index.size - (X is None)
     bare._row_weights = None
-    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
-        X = X[model.feature_names_in_.tolist()]
+    X = queries_for(model._names, model.metric, X, "X")
     blocks, sent = index.blocks(X), delayed(bare, traverse=False, pure=False)
     parts = [task(_voted, _voters(bare, index, block), sent, method, arguments) for block in blocks]
     if method == "predict_proba":

@@ -16,6 +16,7 @@ from nearkin.learn.explanation import Explanation
 from nearkin.learn.labels import as_labels, check_comparable
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
+from nearkin.search.alignment import check_same_rows, row_index
 from nearkin.search.locks import Lock
 from nearkin.search.tensors import to_host
 from nearkin.search.threads import for_each
@@ -63,9 +64,10 @@ class Inspectable(abc.ABC):
         if "_studies" not in vars(self):
             check_is_fitted(self, "_studies")
         model = self._now()
-        if output not in model._studies:
-            model._studies[output] = model._new_study(output)
-        return model._studies[output]
+        study = model._studies.get(output)
+        if study is None or not study.describes(model):
+            study = model._studies[output] = model._new_study(output)
+        return study
 
     def _now(self) -> Self:
         """The model as it is, for a call that another thread's `partial_fit` must not disturb."""
@@ -104,6 +106,7 @@ class Inspectable(abc.ABC):
             return self._cross_validated(*self._folds(cv, to_host(groups)))
         if cv is not None or groups is not None:
             raise ValueError("give either rows to test on, or folds and groups, but not both")
+        check_same_rows(row_index(X), y=y)
         study, (X, y) = self._study(), self._test_targets(X, y)
         predicted, confidence = self._answered(X)
         if len(y) != len(predicted):
@@ -126,6 +129,7 @@ class Inspectable(abc.ABC):
 
     def _folds(self, cv: Any, groups: Any) -> tuple[Folds, str]:
         study = self._study()
+        check_same_rows(study.row_index, groups=groups)
         if study.used is not None and not study.used.all():  # both speak of the rows as given
             if groups is not None and len(groups) == len(study.used):
                 groups = np.asarray(groups)[study.used]

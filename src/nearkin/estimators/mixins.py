@@ -9,6 +9,7 @@ from sklearn import get_config
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.learn.ballots import split
+from nearkin.search.alignment import check_same_rows, row_index
 from nearkin.search.tensors import to_host
 
 
@@ -82,6 +83,7 @@ class RadiusNeighborsMixin(NeighborsBase):
     def _within(self, X: Any, radius: Any, sort_results: bool) -> Any:
         index, queries = self._search(X)
         radius = self.radius if radius is None else radius
+        check_same_rows(row_index(X), radius=radius)
         found = index.query_radius(queries, radius, order="distance" if sort_results else "row")
         return map(to_host, found)
 

@@ -11,8 +11,9 @@ from nearkin.search.validation import ParameterError
 
 class _Unsupervised(NeighborsBase):
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows. `y` is ignored."""
-        self._fit(X)
+        """Keep a copy of the rows. `y` is ignored. A refused call changes nothing."""
+        with self._unchanged_if_refused():
+            self._fit(X)
         return self
 
 

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,16 +26,19 @@ from nearkin.learn.labels import (
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
+from nearkin.search.alignment import check_same_rows, column_names, in_order_of, row_index
 from nearkin.search.index import Index
 from nearkin.search.tensors import to_host
-from nearkin.search.validation import is_dask
-from nearkin.storage.checks import require
+from nearkin.search.validation import check_fits, is_dask, is_sparse
+from nearkin.storage.checks import is_of, require
+from nearkin.storage.trees import storable
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
 
 class Voting(Inspectable, NeighborsBase):
     weights: Weighting
+    _output_names: list[str] | None = None
 
     @abc.abstractmethod
     def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots: ...
@@ -66,22 +70,18 @@ class Voting(Inspectable, NeighborsBase):
         Explanations call the rows by `row_names`, or by a frame's index.
         """
         require_y(self, y)
-        before = vars(self).copy()
-        try:
+        check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
+        with self._unchanged_if_refused():
             if is_dask(X):
                 from nearkin.estimators.cluster import fit_spread
 
                 fit_spread(self, X, y, sample_weight)
-                if hasattr(X, "columns"):
-                    self.feature_names_in_ = np.array(X.columns, object)
             else:
                 self._fit(X)
                 self._fit_targets(to_host(y), to_host(sample_weight))
             self._row_labels = None if is_dask(X) else _names(X, row_names, self.n_samples_fit_)
-        except BaseException:
-            self.__dict__ = before  # new rows must never meet old targets
-            raise
         self._target_name = name_of(y)
+        self._output_names = column_names(y) if len(getattr(y, "shape", ())) == 2 else None
         return self
 
     def partial_fit(
@@ -110,6 +110,8 @@ class Voting(Inspectable, NeighborsBase):
             raise ValueError(
                 "rows cannot be added to a precomputed graph, or to a cluster's shards"
             )
+        check_same_rows(row_index(X), y=y, sample_weight=weights, row_names=row_names)
+        y = self._in_output_order(y)
         rows, known, before = self._search(X)[1], self.n_samples_fit_, self._sample_weight
         self._index, self._allowed = copy.copy(self._index), None
         count = len(self._index.add(rows))
@@ -129,9 +131,15 @@ class Voting(Inspectable, NeighborsBase):
         names = _names(X, row_names, count)
         self._row_labels = joined_labels(self._row_labels, names, known, count)
 
-    def set_params(self, **params: Any) -> Any:
-        vars(self).get("_studies", {}).clear()  # they tell of k and the weights
-        return super().set_params(**params)
+    def _in_output_order(self, y: Any) -> Any:
+        several = len(self._output_names or ()) > 1
+        return in_order_of(self._output_names, y, "y") if several else y
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """The targets, the predictions and the weights, on the host."""
+        check_same_rows(row_index(X), y=y, sample_weight=sample_weight)
+        y = _dense_targets(to_host(self._in_output_order(y)))
+        return y, to_host(self.predict(X)), to_host(sample_weight)
 
     def _fitted_on(self, X: Any, y: Any, **more: Any) -> Any:
         """A subclass's `fit` may take no more than scikit-learn's does."""
@@ -162,7 +170,7 @@ class Voting(Inspectable, NeighborsBase):
 
         if not 0 <= output < self._output_count:
             raise ValueError(f"output is {output}, but y has {self._output_count} outputs")
-        return ArrayStudy(self, *self._targets_of(output))
+        return ArrayStudy(copy.copy(self), *self._targets_of(output))
 
     def _rows(self, rows: np.ndarray, known: np.ndarray) -> Any:
         X = to_host(self._fit_X[rows])
@@ -177,7 +185,11 @@ class Voting(Inspectable, NeighborsBase):
     def _refitted(self, rows: np.ndarray) -> Any:
         weights = None if self._sample_weight is None else self._sample_weight[rows]
         X, y = self._rows(rows, rows), self._given_targets[rows]
-        model = clone(self)._fitted_on(X, y, sample_weight=weights)
+        model = clone(self)
+        if self.metric_params:  # The rows have lost the names by which these were put in order.
+            aligned = self.effective_metric_params_
+            model.metric_params = {k: aligned.get(k, v) for k, v in self.metric_params.items()}
+        model = model._fitted_on(X, y, sample_weight=weights)
         model._row_labels = rows if self._row_labels is None else self._row_labels[rows]
         model._study().names, model._study().target_name = self._study().names, self._target_name
         return model
@@ -195,7 +207,8 @@ class Voting(Inspectable, NeighborsBase):
             "y": self._given_targets,
             "classes": vars(self).get("classes_") if self._output_count == 1 else None,
             "sample_weight": self._sample_weight,
-            "labels": self._row_labels,
+            "labels": storable(self._row_labels),
+            "output_names": self._output_names,
             "target_name": self._target_name,
         }
 
@@ -204,6 +217,8 @@ class Voting(Inspectable, NeighborsBase):
         self._fit_targets(stored["y"], stored["sample_weight"])
         self._expecting(stored["classes"])
         self._row_labels, self._target_name = stored["labels"], stored["target_name"]
+        self._output_names = stored.get("output_names")
+        require(is_of(self._output_names, list[str] | None), "output_names")
         labels, count = self._row_labels, self.n_samples_fit_
         require(labels is None or labels.shape == (count,), "labels")
         require(isinstance(self._target_name, str), "target_name")
@@ -213,7 +228,15 @@ def _names(X: Any, row_names: Any, count: int) -> np.ndarray | None:
     return row_labels(X) if row_names is None else checked_names(row_names, count)
 
 
+def _dense_targets(y: Any) -> Any:
+    if not is_sparse(y):
+        return y
+    check_fits(16 * math.prod(y.shape), f"the {y.shape[-1]:,} outputs of y")
+    return y.toarray()
+
+
 def _checked_targets(y: Any, count: int) -> np.ndarray:
+    y = _dense_targets(y)
     if not (is_plain(y) and y.ndim == 1):
         y = check_array(
             as_labels(y), dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y"

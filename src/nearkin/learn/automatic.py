@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nearkin.learn import vote
 from nearkin.learn.ballots import Ballots
+from nearkin.learn.columns.block import APART, Block
 from nearkin.learn.columns.column import Column
 from nearkin.learn.columns.table import Table
 from nearkin.learn.intervals import Calibration
 from nearkin.learn.pool import Pool
-from nearkin.learn.training import Training, read_matching
+from nearkin.learn.training import ColumnReader, Training
 from nearkin.learn.tuning.choices import QUERIES, Tuned
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.tuning.held_out import held_out_errors
@@ -78,26 +79,33 @@ class TableModel:
         )
         return dataclasses.replace(curve, ks=ks, errors=errors, standard_errors=spreads)
 
-    def read(self, table: Table) -> list[np.ndarray]:
-        return read_matching(self.training.aligned(table), self.columns)
+    @cached_property
+    def _reader(self) -> ColumnReader:
+        return ColumnReader(self.columns)
+
+    def read(self, table: Table) -> Sequence[np.ndarray]:
+        return self._reader.read(self.training.aligned(table))
 
     def points(self, table: Table) -> np.ndarray:
         return self.placed(self.read(table))
 
-    def placed(self, values: list[np.ndarray]) -> np.ndarray:
+    def placed(self, values: Sequence[np.ndarray]) -> np.ndarray:
         return self.tuned.layout.points(values, self.search["n_jobs"])
 
-    def void_among(self, values: list[np.ndarray]) -> list[str]:
+    def void_among(self, values: Sequence[np.ndarray]) -> list[str]:
         """The columns that count, and that these new rows all leave empty by more than chance."""
         if (count := len(values[0])) < _TELLING_ROWS:
             return []
+        suspects = self.tuned.layout.weights > 0
+        if isinstance(values, Block):
+            suspects[values.slots != APART] &= np.isnan(values.numbers[:, 0])
+        columns = (
+            (self.columns[place], values[place]) for place in np.flatnonzero(suspects).tolist()
+        )
         return [
             column.name
-            for column, cells, weight in zip(
-                self.columns, values, self.tuned.layout.weights, strict=True
-            )
-            if weight
-            and dataclasses.replace(column, values=cells).gaps.all()
+            for column, cells in columns
+            if dataclasses.replace(column, values=cells).gaps.all()
             and column.gaps.mean() ** count < _CHANCE
         ]
 

@@ -1,6 +1,7 @@
 """Who votes on each query, and with what weight."""
 
 import itertools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ class Ballots(NamedTuple):
             return self
         weights = row_weights[self.rows]
         return self._replace(weights=weights if self.weights is None else weights * self.weights)
+
+    def reachable(self) -> "Ballots":
+        """A row at no finite distance, as one that shares no column is, has no vote."""
+        kept = self.distances < np.inf
+        return self._replace(
+            owners=self.owners[kept], rows=self.rows[kept], distances=self.distances[kept]
+        )
 
     def apart(self) -> "Ballots":
         """With a ballot of its own for every query."""
@@ -56,6 +64,15 @@ def split(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     )
 
 
+def check_reachable(distances: np.ndarray, queries: Any) -> None:
+    """Refuse a query that nobody could vote on. `queries` are their numbers."""
+    if len(alone := np.flatnonzero(distances[:, 0] == np.inf)):
+        raise ValueError(
+            f"query {queries[alone[0]]} is at no finite distance from any row, as when it shares "
+            "no column with them, so nobody votes on it"
+        )
+
+
 def nearest_ballots(
     index: Any,
     queries: Any,
@@ -74,9 +91,14 @@ def nearest_ballots(
     width = min(k + 1 if share or kernel else k, available)
     distances, rows = map(to_host, index.query(queries, width))
     count = len(distances)
+    unreachable = bool(count) and distances[:, -1].max() == np.inf
     if counts is None:
         edges = distances[:, k - 1]
+        if unreachable:
+            check_reachable(distances, range(count))
+            edges = distances[:, :k].max(axis=1, where=distances[:, :k] < np.inf, initial=-np.inf)
         beyond = distances[:, k] if width > k else beyond_last(edges, k) if kernel else edges
+        beyond = np.where(beyond < np.inf, beyond, beyond_last(edges, k)) if unreachable else beyond
     else:
         filled, everyone = counts[rows].cumsum(axis=1), np.arange(count)
         edges = distances[everyone, (filled[:, :-1] < k).sum(axis=1)]
@@ -85,6 +107,7 @@ def nearest_ballots(
     if counts is None and not (share and width > k and (beyond == edges).any()):
         owners, firsts = np.arange(count).repeat(k), slice(None)
         ballots = Ballots(count, owners, rows[:, :k].ravel(), distances[:, :k].ravel(), None)
+        ballots = ballots.reachable() if unreachable else ballots
     else:
         # A tie may run on past the list, which matters unless the kernel gives it no weight.
         unfinished = (distances[:, -1] == edges) & (width < available)
@@ -142,12 +165,13 @@ def _sharing(ballots: Ballots, edges: np.ndarray, k: int, counts: np.ndarray | N
     sizes = None if counts is None else counts[ballots.rows]
     sharing = np.bincount(owners[at_edge], None if sizes is None else sizes[at_edge])
     places = k - np.bincount(owners, sizes) + sharing
-    return ballots._replace(weights=np.where(at_edge, (places / sharing)[owners], 1))
+    return ballots._replace(weights=np.where(at_edge, np.minimum(places / sharing, 1)[owners], 1))
 
 
 def radius_ballots(index: Any, queries: Any, radius: float, weighting: Weighting) -> Ballots:
     """Every row within the radius votes, so a ballot may be empty."""
-    offsets, distances, rows = map(to_host, index.query_radius(queries, radius, order="row"))
+    reach = np.minimum(radius, sys.float_info.max)  # A row at no finite distance has no vote.
+    offsets, distances, rows = map(to_host, index.query_radius(queries, reach, order="row"))
     count, weights = len(offsets) - 1, None
     owners = np.arange(count).repeat(np.diff(offsets))
     if callable(weighting):

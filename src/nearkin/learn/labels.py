@@ -67,6 +67,21 @@ def check_comparable(classes: np.ndarray, labels: np.ndarray) -> None:
         )
 
 
+def as_codes(y: Any, predicted: np.ndarray, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+    """True and predicted labels of any type, as numbers that are equal where the labels are."""
+    actual, predicted = np.asarray(as_labels(y)), np.asarray(predicted)
+    if actual.size != predicted.size or len(actual) != len(predicted):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: the predictions have shape {predicted.shape} "
+            f"and y has {actual.shape}"
+        )
+    known = np.concatenate(classes, dtype=object) if isinstance(classes, list) else classes
+    check_comparable(known, encode(actual.ravel())[0])
+    codes = joined_classes(*encode(predicted.ravel()), actual.ravel())[1]
+    predicted, actual = codes.reshape(2, *predicted.shape)
+    return actual, predicted
+
+
 def joined_classes(
     classes: np.ndarray, codes: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from nearkin.learn.tuning.curve import ERROR_NAMES, Curve
 from nearkin.search.catalogue import POWERS
 from nearkin.storage import archive
 from nearkin.storage.checks import check_array, is_of, record_of, require
+from nearkin.storage.trees import storable
 
 _KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
 
@@ -42,8 +43,9 @@ def _fields(record: Any) -> dict[str, Any]:
 
 def to_stored(model: TableModel) -> dict[str, Any]:
     training, (scaling, layout, kernel, k, curve) = model.training, model.tuned
+    columns = [_fields(column) for column in training.columns]
     return {
-        "training": _fields(training) | {"columns": [_fields(c) for c in training.columns]},
+        "training": _fields(training) | {"columns": columns, "labels": storable(training.labels)},
         "names": model.names,
         "codings": [_fields(coding) for coding in layout.codings],
         "column_weights": layout.weights,

@@ -1,13 +1,13 @@
 """A fitted model as explanations, pictures and reports see it."""
 
 import abc
-import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearkin.learn.explanation import Explanation, plain
+from nearkin.search.alignment import as_record
 from nearkin.search.locks import cached_property
 from nearkin.search.tensors import to_host
 
@@ -20,7 +20,7 @@ _FAR = 1.25  # times the distance within which nearly every training row has a n
 
 
 class Study(abc.ABC):
-    names: list[str]  # of the columns that the model measures
+    names: Sequence[str]  # of the columns that the model measures
     importances: np.ndarray | None = None  # of those
     labels: np.ndarray | None  # of the training rows
     label_name = "row"
@@ -63,7 +63,7 @@ class Study(abc.ABC):
         """The coordinates of some training rows."""
 
     @abc.abstractmethod
-    def placed(self, columns: list[np.ndarray]) -> np.ndarray:
+    def placed(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """The coordinates of rows with these values for `names`."""
 
     @abc.abstractmethod
@@ -76,6 +76,21 @@ class Study(abc.ABC):
     @abc.abstractmethod
     def _searched(self) -> tuple[Any, int]:
         """The index, and how many of its rows can be neighbours."""
+
+    def points_beside(self, rows: np.ndarray, point: Any) -> np.ndarray:
+        """The coordinates of some training rows and then of a query, in one dense table."""
+        return np.vstack([self.points(rows), point])
+
+    def describes(self, model: Any) -> bool:
+        """Whether it still tells of this estimator, whose settings may have been changed."""
+        return True
+
+    @property
+    def row_index(self) -> np.ndarray:
+        """The training rows' labels, or else their places among the rows that were given."""
+        if self.labels is not None:
+            return self.labels
+        return np.arange(len(self.targets)) if self.used is None else np.flatnonzero(self.used)
 
     def label_of(self, row: int) -> Any:
         return plain(row if self.labels is None else self.labels[row])
@@ -141,10 +156,10 @@ def metric_name(name: str, p: float | None) -> str:
 def as_row(row: Any) -> Any:
     """One row, however it is given, as a table of one row."""
     row = to_host(row)
-    if hasattr(row, "iloc") and row.ndim == 1:
-        row = row.to_dict() if not isinstance(row.index[0], numbers.Integral) else row.to_numpy()
+    if hasattr(row, "_fields") or getattr(row, "ndim", 2) == 1:
+        row = as_record(row)
     if isinstance(row, Mapping):
         return [dict(row)]
     if isinstance(row, list | tuple):
-        return row if row and isinstance(row[0], Mapping | list | tuple | np.ndarray) else [row]
+        return row if row and (isinstance(row[0], Mapping) or np.ndim(row[0])) else [row]
     return row.reshape(1, -1) if getattr(row, "ndim", 2) == 1 else row

@@ -1,5 +1,6 @@
 """Explanations of a tuned model of a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,7 @@ class TableStudy(Study):
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.placed([column.values[rows] for column in self._columns])
 
-    def placed(self, columns: list[np.ndarray]) -> np.ndarray:
+    def placed(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         return self._layout.points([columns[place] for place in self._in_layout])
 
     def distances(self, point: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from nearkin.learn.study import Study
 
 MOST_POINTS = 4000
-_PROJECTED_COLUMNS = 4096
 
 
 class Plane(NamedTuple):
@@ -99,11 +98,7 @@ def _projected(study: "Study", why: "Explanation") -> Plane:
     rows = np.union1d(
         generator.choice(count, min(count, MOST_POINTS), replace=False), why.nearby.rows
     )
-    points, query = study.points(rows), why.point
-    if hasattr(points, "tocsr"):
-        used = np.argsort(-np.bincount(points.indices, minlength=len(query)))[:_PROJECTED_COLUMNS]
-        points, query = points[:, used].toarray(), query[used]
-    points = np.vstack([points, query]).astype(np.float64)
+    points = study.points_beside(rows, why.point).astype(np.float64)
     if study.metric == "cosine":
         points /= np.hypot.reduce(points, axis=1, keepdims=True) + 1e-300
     points = np.nan_to_num(points - np.nanmean(points[:-1], axis=0))

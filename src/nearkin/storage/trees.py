@@ -52,6 +52,21 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     )
 
 
+def storable(labels: np.ndarray | None) -> np.ndarray | None:
+    """Labels that are only for show, with its text in place of any that could not be saved."""
+    if labels is None or labels.dtype != object:
+        return labels
+    return np.fromiter(map(_or_its_text, labels.tolist()), object, len(labels))
+
+
+def _or_its_text(label: Any) -> Any:
+    try:
+        encode(label, [], "")
+    except TypeError:
+        return tuple(map(_or_its_text, label)) if isinstance(label, tuple) else str(label)
+    return label
+
+
 def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
     if isinstance(node, list):
         return [decode(item, array) if isinstance(item, list | dict) else item for item in node]

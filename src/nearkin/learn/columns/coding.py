@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from nearkin.learn.columns.block import stacked
 from nearkin.learn.columns.column import UNSEEN, Column
 from nearkin.search.locks import cached_property
 from nearkin.search.threads import for_each, slices, thread_count
@@ -15,6 +17,10 @@ SCALINGS = ("standard", "rank", "range", "none")
 _KNOTS = 256
 _INDICATORS = 48  # a category with more levels gets a pattern of bits for each
 _BITS = 32
+_ZERO = np.zeros(1)
+_FEW_ROWS = 16
+_NARROW = 512  # coordinates
+_CELLS_AT_ONCE = 2**15
 _TELLING_GAPS = 5  # with fewer, a row with a gap would take its answer from those few
 
 
@@ -49,15 +55,46 @@ class Scale:
     def width(self) -> int:
         return 1 + self.marks_gaps
 
+
+class _Scales:
+    """Several scales, applied at once to an array that has a row for each."""
+
+    def __init__(self, scales: list[Scale]) -> None:
+        self._fills = np.array([[scale.fill] for scale in scales])
+        self._slopes = np.array([[scale.slope] for scale in scales])
+        self._lows = np.array([scale.knots[:1] for scale in scales])
+        self._ranked = np.flatnonzero([len(scale.knots) > 1 for scale in scales])
+        ranked = [scales[place] for place in self._ranked]
+        self._highs = np.array([scale.knots[-1:] for scale in ranked])
+        # Each has at least one knot at infinity, so that every other starts a stretch.
+        most = 1 + max((len(scale.knots) for scale in ranked), default=0)
+        self._knots = np.full((len(ranked), most), np.inf)
+        self._heights = np.zeros(self._knots.shape)
+        for row, scale in enumerate(ranked):
+            self._knots[row, : len(scale.knots)] = scale.knots
+            self._heights[row, : len(scale.knots)] = scale.heights
+
     def apply(self, values: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(values)
-        values = np.where(gaps, self.fill, values)
-        if len(self.knots) == 1:
-            scaled = (values - self.knots[0]) * self.slope
-        else:
-            beyond = values - np.minimum(np.maximum(values, self.knots[0]), self.knots[-1])
-            scaled = np.interp(values, self.knots, self.heights) + beyond * self.slope
-        return np.stack([scaled, gaps]) if self.marks_gaps else scaled[None]
+        values = np.where(np.isnan(values), self._fills, values)
+        scaled = (values - self._lows) * self._slopes
+        if len(ranked := self._ranked):
+            inside = np.minimum(np.maximum(values[ranked], self._lows[ranked]), self._highs)
+            beyond = (values[ranked] - inside) * self._slopes[ranked]
+            scaled[ranked] = self._interpolated(inside) + beyond
+        return scaled
+
+    def _interpolated(self, values: np.ndarray) -> np.ndarray:
+        knots, heights, left = self._knots.ravel(), self._heights.ravel(), self._knots.shape[1] - 1
+        firsts = np.arange(0, len(knots), left + 1)
+        below = firsts.repeat(values.shape[1]).reshape(values.shape)
+        while left > 1:  # This is a binary search for the last knot at or below each value.
+            half = left // 2
+            below += half * (knots[half:].take(below) <= values)
+            left -= half
+        knot, height = knots.take(below), heights.take(below)
+        with np.errstate(over="ignore", invalid="ignore"):  # Knots may be a subnormal step apart.
+            slopes = (heights[1:].take(below) - height) / (knots[1:].take(below) - knot)
+            return np.where(values == knot, height, slopes * (values - knot) + height)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +145,7 @@ def _scale(column: Column, scaling: str) -> Scale:
     values = np.sort(column.values[~column.gaps])
     low, middle, high = values[[0, len(values) // 2, -1]].tolist()
     marks_gaps = len(column) - len(values) >= (_TELLING_GAPS if low < high else 1)
-    line = functools.partial(Scale, heights=np.zeros(1), fill=middle, marks_gaps=marks_gaps)
+    line = functools.partial(Scale, heights=_ZERO, fill=middle, marks_gaps=marks_gaps)
     size = high - low
     if scaling == "none" or not 1e-300 < size < math.inf:
         return line(np.zeros(1) if scaling == "none" else np.array([middle]), slope=1.0)
@@ -121,7 +158,14 @@ def _scale(column: Column, scaling: str) -> Scale:
         return line(np.array([middle]), slope=slope)
     knots = np.unique(values[np.linspace(0, len(values) - 1, _KNOTS + 1).astype(int)])
     ranks = np.searchsorted(values, knots, "left") + np.searchsorted(values, knots, "right")
-    return line(knots, heights=ranks * short(math.sqrt(3) / len(values)), slope=slope)
+    heights = ranks * short(math.sqrt(3) / len(values))
+    return line(knots, heights=_shared(heights.tobytes()), slope=slope)
+
+
+@functools.lru_cache(16)
+def _shared(heights: bytes) -> np.ndarray:
+    """Columns without ties have equal heights, which in a wide table are as large as its values."""
+    return np.frombuffer(heights)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,17 +186,62 @@ class Layout:
         widths = [coding.width for coding in self.codings]
         return np.arange(len(widths)).repeat(np.where(self.weights > 0, widths, 0))
 
-    def points(self, columns: list[np.ndarray], n_jobs: int | None = 1) -> np.ndarray:
-        count, points = len(columns[0]), np.empty((len(columns[0]), len(self.owners)))
-        used = [
-            (coding, values, short(weight * coding.contrast ** (1 / self.p)))
-            for coding, values, weight in zip(self.codings, columns, self.weights, strict=True)
-            if weight
-        ]
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        """By which each column's coordinates are multiplied."""
+        pairs = zip(self.codings, self.weights.tolist(), strict=True)
+        return np.array([short(weight * each.contrast ** (1 / self.p)) for each, weight in pairs])
 
-        def fill(some: slice) -> None:
-            parts = [coding.apply(values[some]) * by for coding, values, by in used]
-            points[some] = np.concatenate(parts).T
+    @cached_property
+    def _used(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The places of the categories, of the numbers, and of those numbers that mark gaps."""
+        widths = np.array([each.width if isinstance(each, Scale) else 0 for each in self.codings])
+        used = self.weights > 0
+        levels, numbers, marking = used & (widths == 0), used & (widths > 0), used & (widths > 1)
+        return np.flatnonzero(levels), np.flatnonzero(numbers), np.flatnonzero(marking)
 
-        for_each(slices(count, max(1024, 2**19 // len(self.owners))), thread_count(n_jobs), fill)
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """Each column's first coordinate."""
+        return self.owners.searchsorted(np.arange(len(self.codings)))
+
+    def _scales_at(self, places: np.ndarray) -> _Scales:
+        return _Scales([cast(Scale, self.codings[place]) for place in places.tolist()])
+
+    @cached_property
+    def _all_scales(self) -> _Scales:
+        """They are kept only for a few rows at a time, since they are as large as a table."""
+        return self._scales_at(self._used[1])
+
+    def points(self, columns: Sequence[np.ndarray], n_jobs: int | None = 1) -> np.ndarray:
+        points = np.empty((len(columns[0]), len(self.owners)))
+
+        def fill(rows: slice) -> None:
+            if len(self.owners) > _NARROW:
+                self._fill(points[rows].T, columns, rows)
+            else:  # Few columns are quicker to write one after another, and then to turn.
+                turned = np.empty(points[rows].shape[::-1])
+                self._fill(turned, columns, rows)
+                points[rows] = turned.T
+
+        runs = slices(len(points), max(1024, 2**19 // len(self.owners)))
+        for_each(runs, thread_count(n_jobs), fill)
         return points
+
+    def _fill(self, out: np.ndarray, columns: Sequence[np.ndarray], rows: slice) -> None:
+        """`out` has a row for each coordinate."""
+        (levels, numbers, marking), starts, factors = self._used, self._starts, self._factors
+        count = rows.stop - rows.start
+        for place in levels.tolist():
+            patterns = cast(Levels, self.codings[place]).apply(columns[place][rows])
+            out[starts[place] : starts[place] + len(patterns)] = patterns * factors[place]
+        few = count <= _FEW_ROWS
+        for group in slices(len(numbers), len(numbers) if few else _CELLS_AT_ONCE // count):
+            places = numbers[group]
+            scales = self._all_scales if few else self._scales_at(places)
+            out[starts[places]] = (
+                scales.apply(stacked(columns, places, rows)) * factors[places, None]
+            )
+        if len(marking):
+            gaps = np.isnan(stacked(columns, marking, rows))
+            out[starts[marking] + 1] = gaps * factors[marking, None]

@@ -11,11 +11,15 @@ import numpy as np
 
 from nearkin.learn.columns.coding import Layout
 from nearkin.learn.tuning.records import Records
+from nearkin.learn.tuning.sweep import wide_queries_at_once
 from nearkin.search.index import Index
 from nearkin.search.merging import without_own
+from nearkin.search.threads import slices
 
 _VOTERS = 48
 _QUERIES = 1500  # in a round
+_LEAST_QUERIES = 256
+_LEAST_GROUPS = 512
 _STEPS = 12  # in a round
 _RATE = 0.15
 _RIDGE = 6.0  # the pull back to the first weights, in rows' worth of evidence
@@ -26,20 +30,25 @@ Slope = Callable[[np.ndarray], np.ndarray]
 
 def learn_weights(records: Records, layout: Layout, n_jobs: int | None) -> np.ndarray:
     """Start from the layout's weights. The rows must be in random order."""
-    count, columns, p = len(records.targets), len(layout.codings), 1 if layout.p == 1 else 2
-    plain = dataclasses.replace(layout, weights=np.ones(columns))
-    points = plain.points(records.values).clip(-1e9, 1e9).astype(np.float32)
+    count, p = len(records.targets), 1 if layout.p == 1 else 2
+    plain = dataclasses.replace(layout, weights=np.ones(len(layout.codings)))
+    points = plain.points(records.values)
+    points = points.clip(-1e9, 1e9, out=points).astype(np.float32)
     coordinates = np.ascontiguousarray(points.T)
-    size = min(count, _QUERIES, max(256, 2**17 // columns))
+    groups, ratios = _groups(layout.weights, count)
+    columns, owners = groups.max() + 1, groups[plain.owners]
+    coordinates *= ratios.astype(np.float32)[plain.owners, None]
+    size = min(count, _QUERIES, max(_LEAST_QUERIES, 2**17 // columns))
     rounds = 4 if count < 2 * _QUERIES else 7
-    first = np.log(layout.weights)
+    first = np.empty(columns)
+    first[groups] = np.log(layout.weights / ratios)
     logs, mean, square = first.copy(), np.zeros(columns), np.zeros(columns)
+    terms = np.empty((columns, size, min(_VOTERS, count - 1)), np.float32)
     for turn in range(rounds):
         queries = np.arange(turn * size, (turn + 1) * size) % count
-        weighted = points * np.exp(logs - logs.max()).astype(np.float32)[plain.owners]
-        index = Index(weighted, p=p, n_jobs=n_jobs, copy=False)
-        _, rows = without_own(queries, *index.query(weighted[queries], min(_VOTERS + 1, count)))
-        terms = _terms(coordinates, plain.owners, queries, rows, p)
+        weights = np.exp(logs - logs.max())[groups] * ratios
+        rows = _voters(points * weights.astype(np.float32)[plain.owners], queries, p, n_jobs)
+        _fill_terms(terms, coordinates, owners, queries, rows, p)
         error = (_brier_slope if records.classes else _squares_slope)(records, queries, rows)
         for step in range(turn * _STEPS + 1, (turn + 1) * _STEPS + 1):
             slopes = _slopes(terms, np.exp(p * (logs - logs.max())), p, error)
@@ -49,18 +58,45 @@ def learn_weights(records: Records, layout: Layout, n_jobs: int | None) -> np.nd
             scale = np.sqrt(square / (1 - 0.95**step))
             rate = _RATE * (1 - 0.7 * step / (rounds * _STEPS)) / (1 - 0.7**step)
             logs -= rate * mean / (scale + 0.3 * scale.mean() + 1e-12)
-    return np.exp(logs - logs.max())
+    return np.exp(logs - logs.max())[groups] * ratios
 
 
-def _terms(
-    coordinates: np.ndarray, owners: np.ndarray, queries: np.ndarray, rows: np.ndarray, p: int
-) -> np.ndarray:
-    """Each column's term in the distance from each query to each of its rows."""
-    terms = np.zeros((owners[-1] + 1, *rows.shape), np.float32)
+def _groups(weights: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The group whose weight each column follows, and the share of that weight that it has.
+
+    A column is a group of its own as far as the table's size affords. The least promising of a
+    very wide table move together, since their terms would be many times as large as the table.
+    """
+    most = max(_LEAST_GROUPS, 8 * rows * len(weights) // (4 * _LEAST_QUERIES * _VOTERS))
+    groups, ratios = np.arange(len(weights)), np.ones(len(weights))
+    if len(weights) > most:
+        order = np.argsort(-weights, kind="stable")
+        groups[order] = np.minimum(np.arange(len(weights)), most)
+        ratios[order[most:]] = weights[order[most:]] / weights[order[most]]
+    return groups, ratios
+
+
+def _voters(points: np.ndarray, queries: np.ndarray, p: int, n_jobs: int | None) -> np.ndarray:
+    index = Index(points, p=p, n_jobs=n_jobs, copy=False)
+    k, voters = min(_VOTERS + 1, len(points)), []
+    for some in slices(len(queries), wide_queries_at_once(points)):
+        voters.append(without_own(queries[some], *index.query(points[queries[some]], k))[1])
+    return np.concatenate(voters)
+
+
+def _fill_terms(
+    terms: np.ndarray,
+    coordinates: np.ndarray,
+    owners: np.ndarray,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    p: int,
+) -> None:
+    """Write each group's term in the distance from each query to each of its rows."""
+    terms.fill(0)
     for column, coordinate in zip(owners, coordinates, strict=True):
         gaps = coordinate.take(rows) - coordinate[queries, None]
         terms[column] += np.abs(gaps, out=gaps) if p == 1 else np.square(gaps, out=gaps)
-    return terms
 
 
 def _slopes(terms: np.ndarray, factors: np.ndarray, p: int, error: Slope) -> np.ndarray:

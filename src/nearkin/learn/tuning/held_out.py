@@ -18,7 +18,8 @@ def _places(
     copies = np.bincount(records.originals)[queries]
     own_weights = np.bincount(records.originals, records.weights)[queries]
     order = copies.argsort(kind="stable")
-    for run in slices(len(queries), sweep.queries_at_once(most, classes)):
+    at_once = min(sweep.queries_at_once(most, classes), sweep.wide_queries_at_once(pool.points))
+    for run in slices(len(queries), at_once):
         some, rows = order[run], queries[order[run]]
         reach = min(most + 1 + int(copies[some].max()), len(targets))
         lists, voters = pool.lists(pool.points[pool.point_of[rows]], reach)

@@ -1,6 +1,7 @@
 """The training rows in an order that depends on their values alone."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,39 @@ _DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is 
 _CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
 
 
+class _Picked:
+    """Some of a column's values, which are gathered when they are read."""
+
+    __slots__ = ("_rows", "_values")
+
+    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
+        self._values, self._rows = values, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, some: slice) -> np.ndarray:
+        return self._values[self._rows[some]]
+
+
+class _Sample(Sequence[Column]):
+    """Some rows of each column. Of a wide table that is every row, so no copy is kept."""
+
+    def __init__(self, columns: Sequence[Column], rows: np.ndarray) -> None:
+        self._columns, self._rows = columns, rows
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._columns[place].take(self._rows)
+
+    def picked(self) -> list[Any]:
+        return [_Picked(column.values, self._rows) for column in self._columns]
+
+
 class Records(NamedTuple):
-    columns: list[Column]
+    columns: Sequence[Column]
     targets: np.ndarray  # whole numbers for classes, and floats for amounts
     weights: np.ndarray
     originals: np.ndarray  # for each row, the first row of which it is a mere repeat, or itself
@@ -23,6 +55,8 @@ class Records(NamedTuple):
 
     @property
     def values(self) -> list[np.ndarray]:
+        if isinstance(self.columns, _Sample):
+            return self.columns.picked()
         return [column.values for column in self.columns]
 
     def sample(self, most: int) -> np.ndarray:
@@ -32,7 +66,7 @@ class Records(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Records":
         """Rows from `sample`."""
-        columns = [column.take(rows) for column in self.columns]
+        columns = _Sample(self.columns, rows)
         return Records(columns, self.targets[rows], self.weights[rows], np.arange(len(rows)))
 
 

@@ -42,6 +42,11 @@ def queries_at_once(k: int, classes: int) -> int:
     return max(64, 2**19 // (k * max(2, min(classes, max(k, _FEW_CLASSES)))))
 
 
+def wide_queries_at_once(points: np.ndarray) -> int:
+    """A search copies its queries twice, which must stay small beside a wide table."""
+    return max(2**18 // points.shape[1], len(points) // 4, 16)
+
+
 def _renumbered(
     owners: np.ndarray, labels: np.ndarray, truths: np.ndarray, classes: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
@@ -61,10 +66,12 @@ def strict_places(
     """One row to a place. Both arrays are (queries, k or k + 1); `classes` is 0 for amounts."""
     padded = np.full((k + 1, len(truths)), np.nan)
     padded[: distances.shape[1]], targets = distances.T, np.ascontiguousarray(targets[:, :k].T)
+    voting = padded[:k] < np.inf
+    padded[padded == np.inf] = np.nan
     if not classes:
-        return Places(padded, np.stack([np.ones_like(targets), targets]), truths, False)
+        return Places(padded, np.stack([voting, targets * voting]), truths, False)
     targets, truths, classes = _renumbered(np.arange(len(truths)), targets, truths, classes)
-    return Places(padded, targets == np.arange(classes)[:, None, None], truths, False)
+    return Places(padded, (targets == np.arange(classes)[:, None, None]) & voting, truths, False)
 
 
 def shared_places(lists: Lists, truths: np.ndarray, k: int, classes: int) -> Places:
