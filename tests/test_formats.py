@@ -107,6 +107,7 @@ def test_joined_files():
 
 def test_a_blank_line_in_a_lone_column_is_an_empty_row():
     assert cells_in("x\n1\n\n2\n\n\n", keeps_empty_rows=True)["x"] == ["1", "", "2"]
+    assert cells_in("x\r\r\n1\r\r\n2\r\r\n", keeps_empty_rows=True)["x"] == ["1", "2"]
 
 
 @pytest.mark.parametrize("value", [0, "", 12])
@@ -119,7 +120,15 @@ def test_a_formula_must_have_been_worked_out(value):
         assert cells_in(sheet_of(fill))["x"] == ["1", "12"]
         return
     with pytest.raises(ValueError, match=r"cell A3: a formula.*open the file.*save it"):
-        table_of(sheet_of(fill))
+        read_column(table_of(sheet_of(fill)), 0)
+    assert read_column(table_of(sheet_of(fill)), 1).values.tolist() == [1, 2]
+
+
+def test_a_formula_of_opendocument_too():
+    formula = '<table:table-cell table:formula="of:=1*1"/>'
+    table = table_of(ods_of([map(ods_cell, "xy"), map(ods_cell, [1.0, 2.0]), [formula] * 2]))
+    with pytest.raises(ValueError, match="cell B3: a formula"):
+        read_column(table, 1)
 
 
 def test_formulas_on_another_sheet_do_not_matter():
@@ -170,6 +179,7 @@ def test_merged_cells_of_opendocument():
         ("2023-09-18T10:00:00.123456789-00:30", "2023-09-18 10:30:00.123457"),
         ("09/18/2023 12:00:01.5 AM", "2023-09-18 00:00:01.5"),
         ("Mon Sep 18 10:00:00 2023", "2023-09-18 10:00"),
+        ("Sep 2023", "2023-09-15"),
         ("29 Feb 2024", "2024-02-29"),
         ("29 Feb 2023", "NaT"),
         ("18 Marble 2023", "NaT"),
@@ -197,6 +207,14 @@ def test_new_dates_are_in_the_order_of_the_known_ones(known, meant, monkeypatch)
     other_way = "/".join([*known.format(1).split("/")[1::-1], "2022"])
     put("new", "day\n" + "02/11/2022\n" * 900 + f"{other_way}\n")
     assert "line 902" in nearkin("predict model new -o out.csv", 1).stderr
+
+
+def test_dotted_dates_too_are_in_the_order_of_the_known_ones():
+    put("train", "day,when\n01.15.2022,early\n02.15.2022,early\n11.20.2022,late\n")
+    put("new", "day\n11.02.2022\n")
+    assert nearkin("predict train new -t when -k 1").stdout.endswith(",late,1\n")
+    put("new", "day\n11.02.2022\n13.02.2022\n")
+    assert "as dmy, since some cannot be mdy" in nearkin("predict train new -t when -k 1").stderr
 
 
 def test_timestamps_from_spark():
@@ -252,6 +270,23 @@ def test_json_of_no_certain_shape(document, shape):
         table_of(json.dumps(document))
 
 
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"data": {"x": [1, 9], "y": [2, 3]}},
+        {"x": [1, 9], "y": [2, 3], "name": "a run"},
+        {"columns": ["x", "y"], "rows": [[1, 2], [9, 3]]},
+    ],
+)
+def test_json_columns_among_other_things(document):
+    assert cells_in(json.dumps(document), ["x", "y"]) == {"x": ["1", "9"], "y": ["2", "3"]}
+
+
+def test_nested_json_stays_as_it_was():
+    nested = '{"a": [1.50, "é", null]}'
+    assert cells_in(f'[{{"x": {nested}}}]') == {"x": [nested]}
+
+
 def test_json_keyed_by_names():
     rows = {"Ann": {"x": 1, "y": 2}, "Bo": {"x": 3, "y": 4}}
     expected = {"unnamed 1": ["Ann", "Bo"], "x": ["1", "3"], "y": ["2", "4"]}
@@ -272,6 +307,8 @@ def test_arff():
         "day": ["2022-02-11 10:30:00", None],
         "kind": ["x\ty", "50%"],
     }
+    zoned = "@relation r\n@attribute t date 'yyyy-MM-dd HH z'\n@data\n'2020-01-02 10 PST'\n"
+    assert read_column(table_of(zoned), 0).shown([0]) == ["2020-01-02 18:00:00"]
     with pytest.raises(ValueError, match="line 4: '2022' is not a date in the format 'dd-MM'"):
         table_of("@relation r\n@attribute day date dd-MM\n@data\n2022\n")
 
@@ -286,8 +323,10 @@ VECTORS = np.random.default_rng(0).normal(size=(30, 4))
         list(map(tuple, VECTORS)),
         VECTORS.astype(int).tolist(),
         list(map(str, VECTORS)),
+        [str(list(row)) for row in VECTORS],
+        [" ".join(map(str, row)) for row in VECTORS],
     ],
-    ids=["lists", "tuples", "whole numbers", "text"],
+    ids=["lists", "tuples", "whole numbers", "text", "NumPy's text", "bare"],
 )
 def test_a_column_of_vectors_is_refused_unless_it_is_dropped(column):
     frame = pd.DataFrame({"e": column, "x": VECTORS[:, 0], "y": VECTORS[:, 1] > 0})

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 import xlsxwriter
@@ -81,6 +82,28 @@ def test_stray_quotes_far_apart(run):
 def test_ditto_marks_side_by_side(run):
     output = run('x,a,b,y\n1,p,q,1\n9,",",1\n1,p,q,1\n')
     assert [row[:4] for row in output[:2]] == [["1", "p", "q", "1"], ["9", '"', '"', "1"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "answers"),
+    [
+        ('x,y,note\n1,1,"big\n9,1\n1,2,pipe 5"\n9,2,\n', "lhlh"),
+        ('note,x,y\n"big,1,\n5",,2\nd,9,2\n', "l?h"),
+        ('x,y,address\n1,1,"Flat 2\n12, 9, High St"\n9,1,Leeds\n', "lh"),
+        ('"x","y","note"\n"1","1","The "Big" one"\n"9","1","so"\n', "lh"),
+        ('x,y,a,b\n1,1,"Smith, J","5" pipe\n', "l"),
+        ("id,x,y\nAnn,1,1\nBob,9,1\nCy Young,,\nDi Lee,,\n", "lh??"),
+        ("x,y,note\n1,1,a\n,\n9,1,b\n", "l-h"),
+        ("[[1, 1], [], [9, 1]]", "l-h"),
+        (",size,size\n,x,y\n,,\n0,1,1\n1,9,1\n", "lh"),
+        (",size,size\n,x,y\nid,,\n0,1,1\n1,9,1\n", "lh"),
+        ("[1],x,y,[2]\n0,1,1,0\n", "l"),
+    ],
+)
+def test_small_files_at_the_edge_of_what_can_be_told(run, content, answers):
+    """A ? is any answer, and a - is none."""
+    found = "".join(row[-2][:1] or "-" for row in run(content))
+    assert re.fullmatch(answers.replace("?", "[lh]"), found)
 
 
 def test_empty_rows_keep_their_places_across_parts(run, monkeypatch):

@@ -7,17 +7,19 @@ from typing import TextIO
 
 from nearkin.files.delimited import lines_of
 from nearkin.files.grids import Grid, grids_of
+from nearkin.learn.columns.dates import ZONES
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_COMMENT = re.compile(rf"(?:(?:(?<![^\s,{{])(?:{_QUOTED}))|[^%])*+")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w*)\s*(.*)")
 _VALUE = re.compile(rf"(?:^|,)\s*({_QUOTED}|[^,]*)\s*")
+_ZONE = re.compile(rf"\b({'|'.join(filter(None, ZONES)).upper()})$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 # The letters of Java's SimpleDateFormat, by how a run of them starts. The first that fits counts.
 _DATE_FIELDS = {
     **{"yyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d"},
     **{"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "D": "%j"},
-    **{"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z", "z": "%Z"},
+    **{"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z", "z": "%z"},
 }
 
 
@@ -71,7 +73,9 @@ def _unquoted(word: str) -> str:
 def _iso_date(text: str, form: str, place: str) -> str:
     try:
         pattern = re.sub(r"'[^']*'|([A-Za-z])\1*|%", _directive, form)
-        return str(datetime.datetime.strptime(text, pattern)).removesuffix(" 00:00:00")
+        numbered = _ZONE.sub(lambda zone: f"{ZONES[zone[0].lower()]:+03}00", text)
+        stamp = datetime.datetime.strptime(numbered if "%z" in pattern else text, pattern)
+        return str(stamp).removesuffix(" 00:00:00")
     except (ValueError, re.error):
         raise ValueError(f"{place}: {text!r} is not a date in the format {form!r}") from None
 

@@ -13,6 +13,7 @@ from nearkin.files.grids import Grid, grid_of, grids_of
 
 _BLOCK = 2**23  # characters, which is also the longest line and the longest cell
 _SAMPLE_LINES = 60
+_MOST_PIECES = 50  # of a quoted cell, in a row that also has a stray quote
 _SEPARATORS = ",;\t|"
 _NONE = "\x1f"  # a separator that does not occur
 _NUMBER = re.compile(r"\s*(?:[-+]?\d[\d.]*(,\d+|(,\d{3})+(\.\d+)?)?|NA|\?)\s*")
@@ -27,7 +28,9 @@ def lines_of(stream: TextIO, name: str) -> Iterator[str]:
         yield line.removeprefix("\ufeff")  # Files that were joined each bring their own mark.
 
 
-def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
+def read_delimited(
+    stream: TextIO, name: str, separator: str | None, notes: list[str]
+) -> tuple[str, Iterator[Grid]]:
     csv.field_size_limit(max(_BLOCK, csv.field_size_limit()))
     rest = lines_of(stream, name)
     head = list(itertools.islice(rest, _SAMPLE_LINES))
@@ -42,19 +45,25 @@ def read_delimited(stream: TextIO, name: str, separator: str | None) -> tuple[st
     lines = itertools.chain(head, rest)
     if separator == " " and (rows := _aligned_rows(head, lines, name)):
         return separator, grids_of(rows, name)
-    return separator, _Parser(
-        lines, separator, name, _usual_width(_sample(head, separator))
-    ).grids()
+    parser = _Parser(lines, separator, _usual_width(_sample(head, separator)), name, notes)
+    parser.keeps_blank_lines = any(map(str.strip, head[1::2]))  # Or else they only space it out.
+    return separator, parser.grids()
 
 
 class _Parser:
     """Rows from lines. A quote that was never meant to enclose a cell stays a character."""
 
-    def __init__(self, lines: Iterator[str], separator: str, name: str, width: int | None) -> None:
+    keeps_blank_lines = False  # as the empty cells of a lone column
+
+    def __init__(
+        self, lines: Iterator[str], separator: str, width: int | None, name: str, notes: list[str]
+    ) -> None:
         """`width` is the count of cells in most rows. Without it, nothing is refused."""
-        self._lines, self._separator, self._name, self._width = lines, separator, name, width
+        self._lines, self._separator, self._width = lines, separator, width
+        self._name, self._notes = name, notes
         self._ahead = collections.deque[str]()
         self._line = 1
+        self._told: set[str] = set()
 
     def _parsed(self, lines: Iterable[str], *, padded: bool) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=self._separator, skipinitialspace=padded, strict=True)
@@ -97,8 +106,9 @@ class _Parser:
         """Those that start before this line. The last may run on past it."""
         while self._line < stop and (first := next(self._upcoming(), None)) is not None:
             cells, count = self._quoted_row() if '"' in first else (self._as_typed(first), 1)
-            if not cells and self._width == 1 and any(map(str.strip, self._upcoming())):
-                cells = [""]  # In a lone column, that is how an empty cell is written.
+            lone = self._width == 1 and self.keeps_blank_lines
+            if not cells and lone and any(map(str.strip, self._upcoming())):
+                cells = [""]
             yield self._line, cells
             self._line += count
             for _ in range(count):
@@ -107,43 +117,84 @@ class _Parser:
     def _as_typed(self, line: str) -> list[str]:
         return next(csv.reader([line], delimiter=self._separator, quoting=csv.QUOTE_NONE))
 
+    def _tell(self, what: str) -> None:
+        """Say where a guess was first made."""
+        if what not in self._told:
+            self._told.add(what)
+            self._notes.append(f"{self._name}, line {self._line}: {what}.")
+
     def _quoted_row(self) -> tuple[list[str], int]:
         """The cells of the next row, and how many lines they take."""
-        first, padded = self._ahead[0], self._is_padded(self._ahead[0])
+        padded = self._is_padded(self._ahead[0])
         spaces = rf'(?<=") +(?=[{re.escape(self._separator)}\r\n]|$)'
         for lines in (self._upcoming(), (re.sub(spaces, "", line) for line in self._upcoming())):
             reader: Any = self._parsed(lines, padded=padded)
             with contextlib.suppress(csv.Error):
                 cells, count = next(reader), reader.line_num
-                if count == 1 and len(cells) == self._width:
-                    return cells, 1
-                if not self._are_rows(list(itertools.islice(self._ahead, count)), cells):
+                if not self._joins_rows(list(itertools.islice(self._ahead, count)), cells):
                     return cells, count
                 break
-        cells = self._as_typed(first)
+        return self._row_with_strays(self._ahead[0]), 1
+
+    def _joins_rows(self, lines: list[str], cells: list[str]) -> bool:
+        """Whether two quotes only happen to pair up, and so to make these cells of these lines."""
+        if len(lines) == 1 and len(cells) == self._width:
+            return False
+        rows = [row for row in map(self._as_typed, lines) if row]
+        whole = [row for row in rows if len(row) == self._width]
+        if len(lines) == 1:
+            return bool(whole) and '"' in whole[0]
+        if len(whole) < 0.6 * len(rows) or self._width == 1 or len(whole) < 2:
+            return False
+        if len(cells) != self._width:
+            return True
+        spanning = "".join(cell for cell in cells if "\n" in cell or "\r" in cell)
+        prose = spanning.count(f"{self._separator} ") > spanning.count(self._separator) / 2
+        if prose or sum(_are_alike(whole[0], row) for row in whole[1:]) <= (len(whole) - 1) / 2:
+            self._tell("read the lines between two quotes as one cell")
+            return False
+        return True
+
+    def _row_with_strays(self, line: str) -> list[str]:
+        """Cells that are properly quoted lose their quotes, if the row then has the usual width."""
+        pieces, cells = self._as_typed(line), list[str]()
+        left = collections.deque(pieces)
+        while left:
+            cell, count = self._leading_cell(list(itertools.islice(left, _MOST_PIECES)))
+            cells.append(cell)
+            for _ in range(count):
+                left.popleft()
+        cells = pieces if len(pieces) == self._width != len(cells) else cells
         opened = any(cell.startswith('"') and _NUMBER.fullmatch(cell[1:]) for cell in cells)
         if self._width and (opened or len(cells) > self._width):
             raise ValueError(
-                f"{self._name}, line {self._line}: a quote is not closed, or a cell has over "
-                f"{_BLOCK:,} characters"
+                f"{self._name}, line {self._line}: a quote is not closed, or one inside a quoted "
+                "cell is not doubled"
             )
-        return cells, 1
+        self._tell("read quotes that enclose no cell as characters")
+        return cells
 
-    def _are_rows(self, lines: list[str], cells: list[str]) -> bool:
-        """Whether lines that two quotes happen to join, into these cells, are each a whole row."""
-        rows = [row for row in map(self._as_typed, lines) if row]
-        if any(len(row) != self._width for row in rows):
-            return False
-        dittos = all('"' in map(str.strip, row) for row in (rows[0], rows[-1]))
-        if dittos or len(lines) == 1:
-            return dittos
-        numeric = (all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=True))
-        return any(numeric) or len(cells) != self._width or len(rows) * (len(cells) - 1) > 5
+    def _leading_cell(self, pieces: list[str]) -> tuple[str, int]:
+        """The first cell, and how many of these pieces between separators it takes."""
+        for count in range(1, len(pieces) + 1) if pieces[0].startswith('"') else ():
+            with contextlib.suppress(csv.Error):
+                cells = next(self._parsed([self._separator.join(pieces[:count])], padded=False))
+                if len(cells) == 1:
+                    return cells[0], count
+        return pieces[0], 1
+
+
+def _are_alike(row: list[str], other: list[str]) -> bool:
+    """Whether both have numbers in the same places, gaps and quotes aside."""
+    pairs = (
+        pair for pair in zip(row, other, strict=True) if all(pair) and '"' not in "".join(pair)
+    )
+    return all(bool(_NUMBER.fullmatch(a)) == bool(_NUMBER.fullmatch(b)) for a, b in pairs)
 
 
 def _sample(head: list[str], separator: str) -> list[list[str]]:
     lines = [line for line in head if line.strip() and not line.startswith("#")] or head
-    parser = _Parser(iter(lines), separator, "", None)
+    parser = _Parser(iter(lines), separator, None, "", [])
     return [cells for _, cells in parser.rows(len(lines) + 1) if cells]
 
 

@@ -20,6 +20,7 @@ _STATISTIC = re.compile(
     r"(?i)(mean|average|avg|median|st\.?a?n?d.{0,6} ?dev\w*|std|sd|min|max|count)\W*"
 )
 _NOTE = re.compile(r"(?i)#|(sources?|notes?)\b.*:")
+_PROSE = re.compile(r"^[#*(]|: |( \S+){3}")  # A name, or a label, has fewer words.
 
 
 class Footer:
@@ -87,7 +88,7 @@ class Footer:
         short = self._places[-1] >= len(cells) or cells[self._places[-1]] is None
         sparse = self._filled[row].sum() <= max(1, width // 3) and width > 1
         apart = (np.diff(self._tail.lines[max(0, row - 8) : end]) > 1).any()
-        prose = any(self._numeric[place] or " " in text for place, text in words.items())
+        prose = any(self._numeric[place] or _PROSE.search(text) for place, text in words.items())
         if sparse:
             return bool(prose or apart or short or end < len(self._tail.lines))
         announced = any(self._numeric[p] and _NOTE.match(text) for p, text in words.items())

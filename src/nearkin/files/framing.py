@@ -42,12 +42,16 @@ class Framing:
                 break
         self.header = header
         if header is not None:
-            self._places = list(range(len(header)))
+            self.places = list(range(len(header)))
         elif not len(self._held.lines):
             raise ValueError(f"{name} is empty")
         else:
             self._find_columns(has_header)
-        self.width = len(self._places)
+        self.width = len(self.places)
+        # Short lines of separators that follow nearly every row only space the table out.
+        short = np.count_nonzero(self._empty_rows[1] <= self.places[-1]) if self.places else 0
+        spaced = short >= max(3, len(self._held.lines) - 1)
+        self._least_width = self.places[-1] + 1 if spaced else min(2, self.width)
 
     def _without_empty_rows(self, grid: Grid) -> Grid:
         """They would hide where the table starts and ends."""
@@ -61,10 +65,10 @@ class Framing:
         return grid.take(np.delete(np.arange(len(grid.lines)), empty))
 
     def _pop_empty_rows(self, last_line: float) -> np.ndarray:
-        """The lines, up to this one, of those that have a cell for each of the table's columns."""
+        """The lines, up to this one, of those that are rows of the table."""
         lines, widths = self._empty_rows
         self._empty_rows = self._empty_rows[:, lines > last_line]
-        return lines[(lines <= last_line) & (widths > self._places[-1])]
+        return lines[(lines <= last_line) & (widths >= self._least_width)]
 
     def _with_empty_rows(self, grid: Grid, last_line: float) -> Grid:
         if not self._empty_rows.size or not len(lines := self._pop_empty_rows(last_line)):
@@ -87,13 +91,16 @@ class Framing:
         top = first + header_rows + has_units
         body = self._held = self._held.cut(slice(top, None))
         if top:
-            self._empty_rows = self._empty_rows[:, self._empty_rows[0] > head.lines[top - 1]]
+            spacer = header_rows > 1  # pandas leaves a row empty under several rows of names.
+            self._empty_rows = self._empty_rows[
+                :, self._empty_rows[0] > head.lines[top - 1] + spacer
+            ]
         # The last rows may be notes, which stray outside the table's columns.
         rows = slice(max(len(body.lines) // 2 + 1, len(body.lines) - 10))
         used = [is_filled(column[rows]) for column in body.columns]
         if not header_rows:
             places = [place for place, cells in enumerate(used) if cells.any()]
-            self._places = list(range(places[0], places[-1] + 1))
+            self.places = list(range(places[0], places[-1] + 1))
             return
         cells = header_of(head, start, self._expected)
         if (
@@ -102,8 +109,8 @@ class Framing:
             and used[0].all()
         ):
             cells = ["", *cells]  # R leaves its row names out of the header
-        self._places = [p for p, cell in enumerate(cells) if cell.strip() or used[p].any()]
-        self.header = [cells[place] for place in self._places]
+        self.places = [p for p, cell in enumerate(cells) if cell.strip() or used[p].any()]
+        self.header = [cells[place] for place in self.places]
 
     def rows(self) -> Iterator[Grid]:
         """At least one grid, even if it is empty."""
@@ -119,7 +126,7 @@ class Framing:
     def _without_notes(self, grid: Grid) -> Grid:
         tail = grid.cut(slice(-2 * _EDGE, None))
         count = len(tail.lines)
-        end = Footer(tail, self._places, self._expected.levels).first_row() if count > 1 else count
+        end = Footer(tail, self.places, self._expected.levels).first_row() if count > 1 else count
         if end < count:
             self._notes.append(
                 f"Skipped the notes or totals of {self._name}, from line {tail.lines[end]}."
@@ -127,8 +134,8 @@ class Framing:
         return grid.cut(slice(len(grid.lines) - (count - end)))
 
     def _trimmed(self, grid: Grid) -> Grid:
-        grid = grid.widened(self._places[-1] + 1 if self._places else 0)
-        places, wrong = set(self._places), np.zeros(len(grid.lines), bool)
+        grid = grid.widened(self.places[-1] + 1 if self.places else 0)
+        places, wrong = set(self.places), np.zeros(len(grid.lines), bool)
         for place, column in enumerate(grid.columns):
             if place not in places and column.null_count < len(column):
                 wrong |= is_filled(column)
@@ -143,7 +150,7 @@ class Framing:
                 f"{self._name}, line {grid.lines[row]}: {cells} cells do not fit the table's "
                 f"{self.width} columns; mend the line, and quote any cell that holds the separator"
             )
-        grid = Grid([grid.columns[place].fill_null("") for place in self._places], grid.lines)
+        grid = Grid([grid.columns[place].fill_null("") for place in self.places], grid.lines)
         return self._without_headers(grid) if self.header and not self._declared else grid
 
     def _without_headers(self, grid: Grid) -> Grid:

@@ -57,6 +57,8 @@ def start_of(head: Grid, has_header: bool | None, expected: Expected) -> Start:
         first -= 1
     while _groups(head, last):
         last += 1
+    if last > first and _names_the_index(head, last + 1):
+        last += 1
     return Start(first, last + 1 - first, _holds_units(head.cut(slice(last + 1, None))))
 
 
@@ -76,6 +78,14 @@ def _groups(head: Grid, row: int) -> bool:
     return bool((numeric & ~is_gap(names, NUMBER_GAPS)).any() or _groups(head, row + 1))
 
 
+def _names_the_index(head: Grid, row: int) -> bool:
+    """Under several rows of names, pandas gives the name of its index a row of its own."""
+    if row + 1 >= len(head.lines):
+        return False
+    first, *others = _top(head, row).to_pylist()
+    return not (any(others) or _top(head, row - 1)[0].as_py() or is_quantity(pa.array([first]))[0])
+
+
 def header_of(head: Grid, start: Start, expected: Expected) -> list[str]:
     """As it was typed. Where names repeat, those of their groups go before them."""
     rows = [head.row(row) for row in range(start.row, start.row + start.header_rows)]
@@ -84,7 +94,7 @@ def header_of(head: Grid, start: Start, expected: Expected) -> list[str]:
     paths: list[list[str]] = []
     for column in zip(*rows, strict=True):
         path = [(cell or "").strip() for cell in column]
-        if paths and path[-1]:  # A merged cell is blank after its first column.
+        if paths and any(path):  # A merged cell is blank after its first column.
             blanks = len(list(itertools.takewhile(operator.not_, path)))
             path[:blanks] = paths[-1][:blanks]
         paths.append(path)

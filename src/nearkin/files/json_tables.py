@@ -11,6 +11,10 @@ from nearkin.files.delimited import lines_of
 from nearkin.files.grids import Grid, as_text, grids_of
 from nearkin.search.alignment import loose_name
 
+_START = re.compile(
+    r'(\s*(```|//|#)[^\r\n]*+)?\s*(\{\s*["}]|\[\s*[\[{\]]|\[\s*["\d-][^\]\r\n]*\]\s*([\r\n]|$))'
+)
+_EMPTY_ROW = (None, None)
 _MOST_NESTED = 4  # objects around the rows
 
 
@@ -22,7 +26,8 @@ _decode = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constan
 
 
 def is_json(start: str) -> bool:
-    return bool(re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|\[\s*["\d-][^\r\n]*\]\s*([\r\n]|$))', start))
+    """It is so even under a comment or a code fence, which is then refused by its line."""
+    return bool(_START.match(start))
 
 
 def read_json(
@@ -39,11 +44,12 @@ def read_json(
     kind: type = type(next(iter(rows()), (0, {}))[1])
     names: dict[str, None] = {}
     for line, row in rows():
-        if type(row) is not kind or kind not in (dict, list):
+        nested = isinstance(row, list) and any(isinstance(cell, dict) for cell in row)
+        if type(row) is not kind or kind not in (dict, list) or nested:
             raise ValueError(f"{name}, line {line}: give one JSON object for each row")
         names.update(dict.fromkeys(row) if isinstance(row, dict) else {})
     if kind is list:
-        return None, grids_of(((line, list(map(_text, row))) for line, row in rows()), name)
+        return None, grids_of(((n, list(map(_text, row or _EMPTY_ROW))) for n, row in rows()), name)
     if not names:
         raise ValueError(f"{name} is empty")
     cells = ((line, [_text(row.get(key)) for key in names]) for line, row in rows())
@@ -51,9 +57,16 @@ def read_json(
 
 
 def _text(value: Any) -> str:
+    return _as_json(value) if isinstance(value, list | dict) else as_text(value)
+
+
+def _as_json(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(v if type(v) is _Number else json.dumps(v) for v in value)}]"
-    return json.dumps(value) if isinstance(value, dict) else as_text(value)
+        return f"[{', '.join(map(_as_json, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{_as_json(key)}: {_as_json(inner)}" for key, inner in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    return value if type(value) is _Number else json.dumps(value, ensure_ascii=False)
 
 
 def _decoded(text: str, name: str, line: int) -> Any:
@@ -109,14 +122,22 @@ class _Shapes:
     def rows_in(self, document: Any) -> list[Any]:
         if isinstance(document, list):
             return document if _are_all(document[:1], dict | list) else [document]
-        if _are_all(map(document.get, ("columns", "data")), list):
-            return self._split(document)
+        columns, cells = document.get("columns"), document.get("data", document.get("rows"))
+        if isinstance(columns, list) and isinstance(cells, list):
+            return self._split(list(map(_text, columns)), cells)
+        if len(document) == 1 and not self._known(document):
+            (inner,) = document.values()
+            if isinstance(inner, dict) and inner and _are_all(inner.values(), dict | list):
+                return self.rows_in(inner)
         if not self._known(document) and (tables := list(self._tables_in(document, 0))):
             if len(tables) > 1:
                 raise self._refusal(f"several lists of rows, under {[key for key, _ in tables]}")
             return tables[0][1]
         if document and _are_all(document.values(), dict):
             return self._keyed(document)
+        lists = {key: value for key, value in document.items() if isinstance(value, list)}
+        if self._known(lists) > self._known(document.keys() - lists.keys()):
+            document = lists  # The rest only describes them.
         if not (document and _are_all(document.values(), list)):
             return [document]
         if len(lengths := set(map(len, document.values()))) > 1:
@@ -136,8 +157,7 @@ class _Shapes:
             if isinstance(value, dict):
                 yield from self._tables_in(value, depth + 1)
 
-    def _split(self, document: dict[str, Any]) -> list[Any]:
-        names, rows = list(map(_text, document["columns"])), document["data"]
+    def _split(self, names: list[str], rows: list[Any]) -> list[Any]:
         if len(set(names)) < len(names):
             raise self._refusal('"columns" of the same name')
         if not all(isinstance(row, list) and len(row) == len(names) for row in rows):

@@ -58,6 +58,8 @@ def _period_starts(ordinals: np.ndarray, frequency: str) -> np.ndarray | None:
         return months.astype("datetime64[M]").astype("datetime64[D]")
     if unit == "W":
         return (7 * ordinals + _WEEKDAYS.index(end or "SUN") - 10).astype("datetime64[D]")
+    if unit == "B":
+        return np.busday_offset(np.datetime64("1970-01-01"), ordinals)
     if unit not in _UNITS:
         return None
     starts = ordinals.astype(f"datetime64[{_UNITS[unit]}]")

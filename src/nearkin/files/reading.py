@@ -147,14 +147,14 @@ def _parts(
     spelling: Spelling,
 ) -> Iterator[Table]:
     head, header, nominal = _head(stream), None, set[int]()
-    separator = ","
+    separator, uncomputed = ",", list[tuple[int, int]]()
     if head.startswith((b"PAR1", b"\x93NUMPY")):
         yield from _typed_parts(stream, name)
         return
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from nearkin.files.workbooks import read_workbook
+        from nearkin.files.workbooks import faults_of, read_workbook
 
-        grids = read_workbook(stream, name, options.sheet, notes)
+        grids, uncomputed = read_workbook(stream, name, options.sheet, notes)
     else:
         text = stack.enter_context(_decoded(stream, name, options.encoding, notes))
         start = text.read(_HEAD)
@@ -164,7 +164,7 @@ def _parts(
         elif is_arff(start):
             (header, nominal, grids), separator = read_arff(text, name), " "
         else:
-            separator, grids = read_delimited(text, name, options.separator)
+            separator, grids = read_delimited(text, name, options.separator, notes)
     framing = Framing(
         grids,
         name,
@@ -186,7 +186,11 @@ def _parts(
         cells = [
             c.dictionary_encode() if place in nominal else c for place, c in enumerate(grid.columns)
         ]
-        yield Table(names, cells, framing.header is not None, grid.lines, heading=framing.header)
+        table = Table(names, cells, framing.header is not None, grid.lines, heading=framing.header)
+        if uncomputed:
+            columns = dict(zip(framing.places, names, strict=True))
+            table.faults.update(faults_of(uncomputed, grid.lines, columns, name))
+        yield table
 
 
 def _typed_parts(stream: BinaryIO, name: str) -> Iterator[Table]:

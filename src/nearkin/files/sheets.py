@@ -19,10 +19,10 @@ from nearkin.learn.columns.spelling import Ambiguous, Spelling, texts_of
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,30}))?", re.ASCII)
 _DATE = re.compile(r"(19[1-9]\d|2\d{3})-\d\d-\d\d( \d\d:\d\d:\d\d(\.0+)?)?", re.ASCII)
-# Dates as people type them, with no time zone, which a sheet could not hold.
+# Dates as people type them, if they give their century, and no zone, which a sheet cannot hold.
 _TYPED_DATE = re.compile(
-    r"(?i)(?:\d\d?(?P<mark>[-/.])\d\d?(?P=mark)\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
-    r"|(?P<named>\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4}))"
+    r"(?i)(?:\d\d?(?P<mark>[-/.])\d\d?(?P=mark)\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|(?P<named>\d\d?[- ][a-z]{3,9}[- ]\d{4}|[a-z]{3,9} \d\d?,? \d{4}))"
     r"(?P<clock>[ T]\d\d?:\d\d(?P<seconds>:\d\d)?( ?[ap]m)?)?"
 )
 _EPOCH, _FIRST_DAY = datetime.datetime(1970, 1, 1), -25_500  # Sheets miscount before March 1900.

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from nearkin.files.grids import Grid, as_text, check_size, grids_of
 
@@ -19,13 +20,17 @@ _STALE = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _CELL_BYTES = 8  # of text that a cell, even an empty one, is as dear as
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
-Merge = tuple[tuple[int, int], tuple[int, int]]  # the first and the last cell, as row and column
+Place = tuple[int, int]  # a row and a column, from 0
+Merge = tuple[Place, Place]  # the first and the last cell
 
 
 def read_workbook(
     stream: BinaryIO, name: str, sheet: str | None, notes: list[str]
-) -> Iterator[Grid]:
-    """A sheet by name or by number from 1; by default, the first that holds a table."""
+) -> tuple[Iterator[Grid], list[Place]]:
+    """A sheet by name or by number from 1; by default, the first that holds a table.
+
+    Also gives the places of the formulas that have never been worked out.
+    """
     try:
         archive = zipfile.ZipFile(stream) if zipfile.is_zipfile(stream) else None
         members = archive.namelist() if archive else []
@@ -35,18 +40,39 @@ def read_workbook(
         is_ods = "content.xml" in members
         chosen = _chosen(CalamineWorkbook.from_filelike(stream), name, sheet, notes, not is_ods)
         check_size((chosen.total_height + 1) * (chosen.total_width + 1) * _CELL_BYTES, name)
-        if archive and "xl/workbook.xml" in members:
-            _check_computed(archive, chosen.name, name)
         rows = chosen.to_python(skip_empty_area=False)
-        merges = (
-            _ods_merges(archive, chosen.name) if archive and is_ods else chosen.merged_cell_ranges
-        )
+        if archive and is_ods:
+            merges, uncomputed = _ods_details(archive, chosen.name)
+        else:
+            merges, uncomputed = chosen.merged_cell_ranges, []
+        if archive and "xl/workbook.xml" in members:
+            uncomputed = _uncomputed(archive, chosen.name)
+        for row, column in uncomputed:
+            check_size((row + 1) * (column + 1) * _CELL_BYTES, name)
+            rows.extend([] for _ in range(row + 1 - len(rows)))
+            rows[row].extend([""] * (column + 1 - len(rows[row])))
+            rows[row][column] = "#N/A"
         for (top, left), (bottom, right) in merges:
-            for row in rows[top + 1 : bottom + 1] if left == right else ():
-                row[left : left + 1] = rows[top][left : left + 1]  # One value holds for them all.
+            for cells in rows[top + 1 : bottom + 1] if left == right else ():
+                cells[left : left + 1] = rows[top][left : left + 1]  # One value holds for them all.
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise ValueError(f"{name} is not a workbook that can be read ({error})") from None
-    return grids_of(((n, list(map(as_text, row))) for n, row in enumerate(rows, 1)), name)
+    texts = ((line, list(map(as_text, cells))) for line, cells in enumerate(rows, 1))
+    return grids_of(texts, name), uncomputed
+
+
+def faults_of(
+    uncomputed: list[Place], lines: Any, columns: dict[int, str], name: str
+) -> dict[str, str]:
+    """For each of the table's `columns`, the first such formula on one of its `lines`."""
+    inside, faults = set(lines.tolist()), dict[str, str]()
+    for row, column in reversed(uncomputed):
+        if row + 1 in inside and column in columns:
+            faults[columns[column]] = (
+                f"{name}, cell {xl_rowcol_to_cell(row, column)}: a formula has never been worked "
+                "out; open the file in a spreadsheet program and save it"
+            )
+    return faults
 
 
 def _chosen(book: Any, name: str, sheet: str | None, notes: list[str], merges: bool) -> Any:
@@ -96,18 +122,19 @@ def _check_extent(archive: zipfile.ZipFile, name: str) -> None:
         )
 
 
-def _check_computed(archive: zipfile.ZipFile, sheet: str, name: str) -> None:
+def _uncomputed(archive: zipfile.ZipFile, sheet: str) -> list[Place]:
     """A program that writes a formula leaves its value out, or puts 0 and asks for a new one."""
     book = archive.read("xl/workbook.xml")
-    stale = _STALE.search(book)
+    absent, zeros, trusts_zeros = [], [], not _STALE.search(book)
     for block in _blocks(archive, _member_of(archive, book, sheet)):
-        for formula in _FORMULA.finditer(block) if b"f>" in block else ():
-            place, attributes, value = formula.groups()
-            if (not value and b't="str"' not in attributes) or (stale and value == b"0"):
-                raise ValueError(
-                    f"{name}, cell {place.decode()}: a formula has never been worked out; open "
-                    "the file in a spreadsheet program and save it"
-                )
+        for cell, attributes, value in _FORMULA.findall(block) if b"f>" in block else ():
+            if not value and b't="str"' not in attributes:
+                absent.append(cell)
+            elif value == b"0":
+                zeros.append(cell)
+            else:
+                trusts_zeros = True  # The program has given values of its own.
+    return [xl_cell_to_rowcol(cell.decode()) for cell in absent + ([] if trusts_zeros else zeros)]
 
 
 def _member_of(archive: zipfile.ZipFile, book: bytes, sheet: str) -> str:
@@ -124,11 +151,11 @@ def _member_of(archive: zipfile.ZipFile, book: bytes, sheet: str) -> str:
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
-def _ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
-    """The reader does not give them for OpenDocument."""
-    content = archive.read("content.xml")
-    if not re.search(rb'number-rows-spanned="(?!1")', content):
-        return
+def _ods_details(archive: zipfile.ZipFile, sheet: str) -> tuple[list[Merge], list[Place]]:
+    """The merged cells, and the formulas with no value. The reader gives neither."""
+    content, merges, uncomputed = archive.read("content.xml"), list[Merge](), list[Place]()
+    if not re.search(rb'number-rows-spanned="(?!1")|:formula=', content):
+        return merges, uncomputed
 
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_TABLE}number-{what}", 1))
@@ -139,6 +166,11 @@ def _ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
         left = 0
         for cell in row:
             if (height := count(cell, "rows-spanned")) > 1:
-                yield (top, left), (top + height - 1, left + count(cell, "columns-spanned") - 1)
+                right = left + count(cell, "columns-spanned") - 1
+                merges.append(((top, left), (top + height - 1, right)))
+            valued = len(cell) or any(key.endswith("}value-type") for key in cell.attrib)
+            if cell.get(f"{_TABLE}formula") and not valued:
+                uncomputed.append((top, left))
             left += count(cell, "columns-repeated")
         top += count(row, "rows-repeated")
+    return merges, uncomputed

@@ -107,6 +107,8 @@ def _write_parquet(parts: Parts, stream: BinaryIO) -> None:
 
 def _values(column: Any) -> list[Any]:
     """Numbers, truth values, text or None. Text becomes numbers if nothing is lost by it."""
+    if pa.types.is_float32(column.type):  # Its own shortest digits, so that 1.1 stays 1.1.
+        column = column.cast(pa.string()).cast(pa.float64())
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
     if any(is_kind(column.type) for is_kind in kinds):
         return [v if v is None or math.isfinite(v) else None for v in column.to_pylist()]

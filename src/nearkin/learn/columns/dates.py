@@ -30,11 +30,11 @@ _MONTHS = {
     **{f"{month:0{digits}}": month for month in range(1, 13) for digits in (1, 2)},
 }
 # Hours east of Greenwich: the zones that e-mail knows, and those of western Europe.
-_ZONES = {"": 0, "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2}
-_ZONES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+ZONES = {"": 0, "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2}
+ZONES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 _HALF = r"(?:(?P<half>[ap])\.?m\.?)?"
 _CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:\.\d+)?))? ?{_HALF}"
-_ZONE = rf"(?P<zone>{'|'.join(_ZONES)}) ?(?:(?P<hours>[-+]\d\d?):?(?P<minutes>\d\d)?)?"
+_ZONE = rf"(?P<zone>{'|'.join(ZONES)}) ?(?:(?P<hours>[-+]\d\d?):?(?P<minutes>\d\d)?)?"
 _STAMP = rf"^(?P<date>.*?)(?:(?:t|,? +(?:at )?){_CLOCK} ?{_ZONE}(?P<year> \d{{4}})?)?$"
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)", r"(?P<month>\w+)", r"(?P<year>\d\d?|\d{4})"
 _YEAR_FIRST = rf"^(?P<year>\d{{4}}) {_MONTH} {_DAY}$"
@@ -66,10 +66,10 @@ def dates_in(texts: Any, spelling: Spelling, fitted: str | None = None) -> Numbe
         raise Ambiguous(int(np.argmax(np.isnan(by_day) != np.isnan(by_month))), "dates")
     if lead:
         spelling.day_first, spelling.assumes_order = lead > 0, False
-    elif spelling.day_first is None and "." in texts[doubtful[0]].as_py()[:3]:
-        return Numbers(by_day)  # With dots, the day always comes first.
     elif (spelling.day_first is None or spelling.assumes_order) and fitted in ORDERS.values():
         spelling.day_first, spelling.assumes_order = fitted == ORDERS[True], True
+    elif spelling.day_first is None and "." in texts[doubtful[0]].as_py()[:3]:
+        return Numbers(by_day)  # With dots, the day comes first unless something shows otherwise.
     if spelling.day_first is None:
         raise Ambiguous(int(doubtful[0]), "dates")
     return Numbers(by_day if spelling.day_first else by_month, ORDERS[spelling.day_first])
@@ -111,6 +111,7 @@ def _likely_days(texts: Any) -> np.ndarray:
         (r"(\d)(st|nd|rd|th)( of)?", r"\1"),
         (r"[-/.,\s]+", " "),
         (" $", ""),
+        (r"^([a-z]+) (\d{4})$", r"15 \1 \2"),  # A month stands at its middle.
     ]:
         date = pc.replace_substring_regex(date, odd, plain)
     forms = (_YEAR_FIRST, _DAY_FIRST, _MONTH_FIRST)
@@ -164,4 +165,4 @@ def _offsets(stamp: dict[str, Any]) -> np.ndarray:
     """The seconds by which each clock is ahead of UTC."""
     hours = _numbers(stamp["hours"])
     minutes = np.copysign(_numbers(stamp["minutes"]), hours)
-    return 3600 * (_looked_up(stamp["zone"], _ZONES) + hours) + 60 * minutes
+    return 3600 * (_looked_up(stamp["zone"], ZONES) + hours) + 60 * minutes

@@ -24,7 +24,8 @@ _SERIAL_1970 = 25_569
 _ZONED, _LOCAL = "zoned", "local"  # the units of timestamps
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
-_VECTOR = re.compile(r"""[\[(](?:[-+\d.e,\s"'\[\]]|nan|None|Decimal|\(|\)(?!$))*[\])]""")
+_WRAPPERS = re.compile(r"np\.\w+|tensor|array|Decimal|dtype=[\w.]+|None|nan")
+_VECTOR = re.compile(r"""(?i)[\[({][-+\d.e,\s"'\[\]()]*[\])}]|(-?\d*\.\d+(e-?\d+)?(\s+|$)){4,}""")
 _REMEDIES = {
     "decimal": ("--decimal point or --decimal comma", "convert the column to numbers"),
     "dates": ("--dates dmy or --dates mdy", "convert the column to dates"),
@@ -33,7 +34,7 @@ _REMEDIES = {
 
 def read_column(table: Table, place: int, *, categorical: bool = False) -> Column:
     """Decide what a column holds."""
-    name, cells = table.names[place], table.cells[place]
+    name, cells = table.names[place], table.cells_to_read(place)
     if isinstance(cells, Column):
         return dataclasses.replace(cells, name=name)
     if not categorical and (typed := _typed(table, place)):
@@ -80,7 +81,7 @@ def _word_gaps(levels: list[str]) -> tuple[str, ...]:
 
 def read_like(table: Table, place: int, known: Column) -> np.ndarray:
     """A column's values, when it is known what it should hold."""
-    cells = table.cells[place]
+    cells = table.cells_to_read(place)
     if isinstance(cells, Column) and cells.kind == "category":
         cells = pa.array([*cells.levels, ""]).take(cells.values % (len(cells.levels) + 1))
     elif isinstance(cells, Column):
@@ -106,7 +107,12 @@ def read_like(table: Table, place: int, known: Column) -> np.ndarray:
     texts, codes = _distinct(cells)
     gaps = spelling.is_gap(texts, (*NUMBER_GAPS, *table.spelling.missing))
     with _naming_doubts(table, place, texts, codes):
-        values, _, percents = _parsed(texts, known.kind, table, known.unit)
+        values, unit, percents = _parsed(texts, known.kind, table, known.unit)
+        if {unit, known.unit} == set(dates.ORDERS.values()):
+            table.remark(
+                f"Read the dates in column {known.name!r} of {table.source} as {unit}, since some "
+                f"cannot be {known.unit} as the known rows are."
+            )
         if table.file and known.kind == "number" and np.isnan(values).all() and _are_serials(known):
             values = dates.dates_in(texts, table.spelling).values + _SERIAL_1970
     if (strays := (~gaps & ~np.isfinite(values))[codes]).any():
@@ -193,15 +199,18 @@ def _whole_number(text: str) -> int | None:
 
 def check_no_vectors(table: Table, place: int, column: Column) -> None:
     """As text they would be left out, or be labels that no new row shares."""
-    cells, levels = table.cells[place], column.levels[:20]
-    listed = hasattr(getattr(cells, "type", None), "value_field")
-    if levels and all(_VECTOR.fullmatch(level) for level in levels):
-        width = len(re.findall(r"[^\s,\[\]]+", levels[0]))
-        if listed or width > 2 or len(column.levels) > 20:  # Text such as [0, 10] is a range.
-            raise ValueError(
-                f"a column holds vectors of {width} values; stack them into a table, with np.stack "
-                f"or torch.stack, or pass {table.option('drop', column.name)}"
-            )
+    levels = [_WRAPPERS.sub("", level) for level in column.levels[:20]]
+    if not (levels and all(map(_VECTOR.fullmatch, levels))):
+        return
+    width = max(len(re.findall(r"(?i)\d[-+\d.e]*", level)) for level in levels)
+    listed = hasattr(getattr(table.cells[place], "type", None), "value_field")
+    # Text such as [0, 10] is a range, unless there are many.
+    if width > 2 or (width == 2 and (listed or len(column.levels) > 20)):
+        how = "a column for each value" if table.file else "np.stack or torch.stack"
+        raise ValueError(
+            f"a column holds vectors of {width} values; stack them into a table, with {how}, or "
+            f"pass {table.option('drop', column.name)}"
+        )
 
 
 def _is_text(cells: Any) -> bool:

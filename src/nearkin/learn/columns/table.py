@@ -35,6 +35,7 @@ class Table:
     spelling: Spelling = dataclasses.field(default_factory=Spelling)
     notes: list[str] = dataclasses.field(default_factory=list)  # on how a file was read
     heading: list[str] | None = None  # a file's header, as it was typed
+    faults: dict[str, str] = dataclasses.field(default_factory=dict)  # by column, if it is read
 
     def __len__(self) -> int:
         return len(self.cells[0]) if self.cells else 0
@@ -46,6 +47,12 @@ class Table:
     def place(self, row: int) -> str:
         label = row if self.labels is None else self.labels[row]
         return f"{self.source}, {'line' if self.file else 'row'} {label}"
+
+    def cells_to_read(self, place: int) -> Any:
+        """A fault in a column matters only if the column is used."""
+        if fault := self.faults.get(self.names[place]):
+            raise ValueError(fault)
+        return self.cells[place]
 
     def remark(self, note: str) -> None:
         if self.file and note not in self.notes:
@@ -123,7 +130,9 @@ class Table:
                 f"{len(names)} columns are expected, but {self.source} has {len(self.names)}; "
                 "without a header, columns are matched by position"
             )
-        return dataclasses.replace(self, names=names, named=True)
+        pairs = zip(self.names, names, strict=True) if self.faults else ()
+        faults = {new: self.faults[old] for old, new in pairs if old in self.faults}
+        return dataclasses.replace(self, names=names, named=True, faults=faults)
 
 
 def _are_blank(cells: Any) -> np.ndarray:
@@ -142,7 +151,8 @@ def joined(parts: list[Table]) -> Table:
         pa.concat_arrays(column) for column in zip(*(part.cells for part in parts), strict=True)
     ]
     lines = np.concatenate([part.labels for part in parts if part.labels is not None])
-    return dataclasses.replace(parts[0], cells=cells, labels=lines)
+    faults = {name: fault for part in reversed(parts) for name, fault in part.faults.items()}
+    return dataclasses.replace(parts[0], cells=cells, labels=lines, faults=faults)
 
 
 def listed(values: Any) -> list[Any]:
