@@ -156,7 +156,9 @@ def test_several_targets_are_matched_by_name():
     assert model.score(X, y[["large", "small"]]) == 1
 
 
-@pytest.mark.parametrize("names", [["longitude", "latitude"], ["pickup_lng", "pickup_lat"]])
+@pytest.mark.parametrize(
+    "names", [["longitude", "latitude"], ["pickup_lng", "pickup_lat"], ["fromLon", "fromLat"]]
+)
 def test_haversine_takes_latitude_first(names):
     cities = pd.DataFrame(np.radians([[2.3522, 48.8566], [-0.1276, 51.5072]]), columns=names)
     right = cities[names[::-1]]
@@ -243,3 +245,115 @@ def test_labels_of_any_type_are_scored(kind, y):
     model = kind(1).fit(X, y)
     assert model.score(X, y) == model.evaluate(X, y).score == 1
     assert model.score(X[:29], list(y)[1:]) == 0
+
+
+def test_columns_that_merely_count_are_not_picked_from():
+    frame = pd.DataFrame([[0, 9], [9, 0]])
+    with pytest.raises(ValueError, match="X has 3 features"):
+        KNeighborsClassifier(1).fit(frame, [0, 1]).predict(pd.DataFrame([[100, 0, 9]]))
+    with pytest.raises(ValueError, match="or no labels at all"):
+        Index(frame[[1, 0]]).query(frame, 1)
+    assert Index(frame.set_axis([4.0, 5.0], axis=1)).query(pd.Series({5: 0, 4: 9}), 1)[1] == 1
+    distances = pd.DataFrame([[0, 1], [1, 0]], [1, 0])
+    assert Index(distances, "precomputed").query([[3, 2]], 1).indices.item() == 1
+
+
+@pytest.mark.parametrize("order", [[2, 3, 0, 1], [0, 2, 1, 3], [3, 1, 2, 0]], ids=str)
+def test_a_mask_is_judged_after_rows_are_added_or_saved(order, tmp_path):
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 3]})
+    held = frame.loc[order]
+    index = Index(held[:2])
+    index.add(held[2:])
+    index.save(tmp_path / "grown")
+    Index(held).save(tmp_path / "whole")
+    for searched in (index, Index.load(tmp_path / "grown"), Index.load(tmp_path / "whole")):
+        assert searched.query([9], 1, among=held.x < 2).indices.item() == order.index(1)
+        with pytest.raises(ValueError, match="labels of among"):
+            searched.query([9], 1, among=frame.x < 2)
+
+
+def test_labels_of_several_levels_or_of_another_dtype():
+    levels, days = (
+        pd.MultiIndex.from_product([range(6), range(5)]),
+        pd.date_range("2020", periods=30),
+    )
+    for ours, theirs in [(levels, levels), (X.index, X.index * 1.0), (days, days.as_unit("s"))]:
+        rows, y = X.set_axis(ours), Y.set_axis(theirs)
+        model = KNeighborsClassifier(1).fit(rows, Y)
+        assert model.score(rows, y) == 1
+        for call, values in [
+            (model.fit, {"X": rows, "y": y[::-1]}),
+            (model.evaluate, {"groups": y[::-1]}),
+        ]:
+            with pytest.raises(ValueError, match="in another order"):
+                call(**values)
+
+
+@pytest.mark.parametrize("kind", [KNeighborsRegressor, AutoKNNRegressor])
+@pytest.mark.parametrize(
+    "times", [range(30), pd.date_range("2020", periods=30)], ids=["counts", "days"]
+)
+def test_windows_of_a_series_go_by_position(kind, times):
+    series = pd.Series(np.sin(np.arange(30.0)), times)
+    windows, y = [series.iloc[start : start + 5] for start in range(20)], series.to_numpy()[5:25]
+    model = kind(1).fit(windows, y)
+    np.testing.assert_allclose(model.predict(windows), y)
+    np.testing.assert_allclose(model.predict(windows[7:8]), y[7:8])
+    lags = pd.DataFrame(np.array(windows)).add_prefix("lag")
+    assert Index(lags).query(windows[7], 1).indices.item() == 7
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, AutoKNNClassifier])
+def test_the_tuples_of_a_frame(kind):
+    frame = PEOPLE.set_axis(["my age", "class"], axis=1)
+    rows = list(frame.itertuples(index=False))
+    assert kind(1).fit(frame, [0, 1]).predict(rows).tolist() == [0, 1]
+    second = list(PEOPLE.itertuples(index=False))[1]
+    assert kind(1).fit(PEOPLE.to_numpy(), [0, 1]).explain(second).prediction == 1
+
+
+Pet = enum.Enum("Pet", {"CAT": "cat", "DOG": "dog"}, type=str)
+CLOSE = [2**60, 2**60 + 1]
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, AutoKNNClassifier])
+@pytest.mark.parametrize(
+    "y",
+    [
+        [*Pet] * 2,
+        np.array(CLOSE * 2, "u8"),
+        pd.Series(CLOSE * 2, dtype="Int64"),
+        [2**63 + 1, -1] * 2,
+    ],
+    ids=["enums of text", "unsigned", "nullable", "beyond int64"],
+)
+def test_classes_are_never_merged(kind, y):
+    rows, listed = [[0], [9], [1], [8]], y if isinstance(y, list) else y.tolist()
+    model = kind(1).fit(rows, y)
+    assert model.predict(rows).tolist() == listed
+    assert (model.score(rows, listed), model.score(rows, listed[::-1])) == (1, 0)
+
+
+def test_large_classes_beside_others():
+    model = KNeighborsClassifier(1).fit([[0], [9]], np.array(CLOSE, "u8"))
+    assert model.partial_fit([[20]], [2**60 + 2]).classes_.tolist() == [*CLOSE, 2**60 + 2]
+    model.fit([[0], [9]], pd.DataFrame({"id": CLOSE, "size": [1.0, 2.0]}))
+    assert model.predict([[9]])[0, 0] == 2**60 + 1
+
+
+def test_named_weights_are_saved(tmp_path):
+    model = KNeighborsClassifier(1, metric_params={"w": pd.Series({"income": 0, "age": 1})})
+    model.fit(PEOPLE, [0, 1]).save(tmp_path / "model")
+    row = pd.DataFrame({"age": [31], "income": [0]})
+    assert nearkin.load(tmp_path / "model").predict(row).item() == 0
+
+
+def test_refusals_leave_a_model_as_it_was():
+    transformer = nearkin.KNeighborsTransformer().fit(X)
+    with pytest.raises(ValueError, match="n_neighbors"):
+        transformer.fit_transform(X[:3])
+    assert transformer.n_samples_fit_ == len(X)
+    several = np.c_[Y, Y]
+    with pytest.raises(ValueError, match="only a model of one target"):
+        KNeighborsClassifier(1).fit(X, several).evaluate(X, several)

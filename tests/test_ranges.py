@@ -152,3 +152,14 @@ def test_weighted_angles(metric, size):
 def test_what_cannot_be_measured_is_refused(X, metric, parameters, message):
     with pytest.raises(ValueError, match=message):
         Index(X, metric, metric_params=parameters).query(X[0], 2)
+
+
+@pytest.mark.parametrize(
+    "metric", ["cosine", "correlation", "sqeuclidean", "canberra", "braycurtis"]
+)
+def test_weights_may_fade_to_nothing(metric):
+    rows, queries = np.split(np.random.default_rng(0).random((3200, 28)), [3000])
+    weights = np.exp(-(np.arange(28.0) ** 2))
+    expected = np.sort(cdist(queries, rows, metric, w=weights))[:, :3]
+    found = Index(rows, metric, metric_params={"w": weights}).query(queries, 3)
+    np.testing.assert_allclose(found.distances, expected, rtol=1e-9, atol=1e-14)

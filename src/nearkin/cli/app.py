@@ -65,7 +65,9 @@ def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
             raise typer.Exit(CLOSED_PIPE) from None
         words = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
         if isinstance(error, OSError) and error.strerror:
-            words = f"{error.filename or 'stdout or TMPDIR'}: {error.strerror}"
+            absent = isinstance(error, FileNotFoundError)  # Systems word this differently.
+            reason = "No such file or directory" if absent else error.strerror
+            words = f"{error.filename or 'stdout or TMPDIR'}: {reason}"
         typer.echo(f"nearkin: {harmless(words)}", err=True)
         raise typer.Exit(BAD_INPUT) from None
 

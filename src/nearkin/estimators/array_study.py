@@ -1,7 +1,7 @@
 """Explanations of the estimators that take rows of numbers as they are."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,9 +58,11 @@ class ArrayStudy(Study):
         return all(ours.get(name) is value for name, value in vars(model).items() if name[0] != "_")
 
     def _as_query(self, row: Any) -> Any:
+        by_position = self._model._names is None and not isinstance(row, Mapping | list)
         row = as_row(row)
         if isinstance(row, list) and isinstance(row[0], dict):
-            row = [self._in_order(record) for record in row]
+            unmatched = by_position and "x0" not in row[0]
+            row = [[*record.values()] if unmatched else self._in_order(record) for record in row]
         if is_sparse(row) or column_names(row) is not None:
             row = self._model._search(row)[1]
         else:  # It need carry no names.

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
+from nearkin.search.alignment import column_names
 from nearkin.storage import archive
 
 
@@ -30,6 +31,12 @@ class Savable(BaseEstimator, abc.ABC):
         if kind not in nearkin.__all__ or getattr(nearkin, kind) is not type(self):
             raise TypeError(f"cannot save a {kind}: a saved file holds no code, so no subclass")
         settings = self.get_params(deep=False) | {"device": None}  # so that it opens anywhere
+        if given := settings.get("metric_params"):  # Named ones are saved in the columns' order.
+            aligned = vars(self)["effective_metric_params_"]
+            settings["metric_params"] = {
+                key: aligned.get(key, value) if column_names(value) else value
+                for key, value in given.items()
+            }
         archive.save(path, kind, {"settings": settings, "fitted": self._stored()})
 
 

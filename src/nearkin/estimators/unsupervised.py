@@ -46,6 +46,11 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, _Unsupervised):
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
     mode: str
 
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit to the rows, and return their own graph. A refused call changes nothing."""
+        with self._unchanged_if_refused():
+            return super().fit_transform(X)
+
     @property
     def _n_features_out(self) -> int:
         return int(self.n_samples_fit_)

@@ -177,10 +177,17 @@ class Voting(Inspectable, NeighborsBase):
         return X[:, known] if self.metric == "precomputed" else X
 
     def _folds(self, cv: Any, groups: Any) -> Any:
+        self._check_one_target()
+        return super()._folds(cv, groups)
+
+    def _test_targets(self, X: Any, y: Any) -> Any:
+        self._check_one_target()
+        return super()._test_targets(X, y)
+
+    def _check_one_target(self) -> None:
         self._study()  # which says so if the model is not fitted
         if (count := self._output_count) > 1:
             raise ValueError(f"only a model of one target is evaluated, and y has {count}")
-        return super()._folds(cv, groups)
 
     def _refitted(self, rows: np.ndarray) -> Any:
         weights = None if self._sample_weight is None else self._sample_weight[rows]

@@ -10,7 +10,7 @@ from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns import targets
 from nearkin.learn.columns.coding import Distance
 from nearkin.learn.columns.table import Table, listed
-from nearkin.learn.labels import checked_weights, class_weights, encode
+from nearkin.learn.labels import as_labels, checked_weights, class_weights, encode
 from nearkin.learn.settings import Settings
 from nearkin.learn.summary import counted
 from nearkin.learn.training import Training, read_columns
@@ -58,7 +58,7 @@ def _training(whole: Table, y: Any, sample_weight: Any, settings: Settings) -> T
             f"{name!r} has only one class, {classes.tolist()[0]!r}; a classifier needs two"
         )
     if classes is not None and set(map(type, classes.tolist())) in ({int}, {bool}, {float}):
-        classes = np.array(classes.tolist())  # a gap among them had made objects of them
+        classes = np.array(as_labels(classes.tolist()))  # A gap had made objects of them.
     drop, keep, categorical = (
         {whole.names[other] for other in map(whole.locate, listed(keys)) if other != place}
         for keys in (settings.drop, settings.keep, settings.categorical)

@@ -1,18 +1,32 @@
 """Labels of any type: those of classes, as numbers from 0, and those of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nearkin.search.tensors import to_host
+from nearkin.search.validation import WHOLE, is_dask
 
 
 def as_labels(y: Any) -> Any:
-    """NumPy would turn a list of numbers and words into words."""
-    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
-        return np.fromiter(y, object, len(y))
-    return y
+    """In a form that NumPy will not turn into words, or round to floats."""
+    if isinstance(y, list | tuple):
+        return np.fromiter(y, object, len(y)) if _need_objects(y) else y
+    if not hasattr(y, "iloc") or is_dask(y):
+        return y
+    if y.ndim == 1:
+        return np.asarray(y) if y.dtype.kind in "iu" and not y.hasnans else y
+    mixed = len(set(y.dtypes)) > 1 and (y.select_dtypes("integer").abs() >= WHOLE).any(axis=None)
+    return y.to_numpy(object) if mixed else y
+
+
+def _need_objects(labels: Sequence[Any]) -> bool:
+    kinds = set(map(type, labels))
+    if any(issubclass(kind, str) for kind in kinds):
+        return not kinds <= {str, np.str_}
+    most = 2**63 if kinds == {int} else WHOLE
+    return int in kinds and any(type(label) is int and abs(label) >= most for label in labels)
 
 
 def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +103,8 @@ def joined_classes(
     met, new_codes = encode(labels)
     check_alike(classes, met)
     kinds = {classes.dtype.kind, met.dtype.kind}
-    alike = len(kinds) == 1 or kinds <= set("iuf")  # NumPy would turn numbers into words
+    small = kinds <= set("iuf") and all((np.abs(part) < WHOLE).all() for part in (classes, met))
+    alike = len(kinds) == 1 or small  # NumPy would round large numbers, or turn them into words.
     both, places = encode(np.concatenate([classes, met], dtype=None if alike else object))
     new = places[len(classes) :][new_codes]
     if len(both) == len(classes):

@@ -15,12 +15,15 @@ import numpy as np
 from nearkin.search.locks import cached_property
 from nearkin.search.validation import is_dask, is_sparse
 
-_LATITUDE = re.compile(r"(?i)(?<![a-z])lat(?![a-z])|latitude")
-_LONGITUDE = re.compile(r"(?i)(?<![a-z])(lon|long|lng)(?![a-z])|longitude")
+_LATITUDE = re.compile(r"(?i)(?<![a-z])lat(rad|deg)?(?![a-z])|latitud")
+_LONGITUDE = re.compile(r"(?i)(?<![a-z])(lon|long|lng)(rad|deg)?(?![a-z])|longitud")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _BY_COLUMN = ("w", "V", "VI")
+_MODULUS = 2**62  # of fingerprints
 
 
 def loose_name(name: str) -> str:
+    name = re.sub(r"^(-?\d+)\.0$", r"\1", name)
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
@@ -70,8 +73,12 @@ def _own_names(values: Any) -> list[str] | None:
         labels = values.indexes.get(values.dims[-1]) if values.dims else None
     elif hasattr(values, "iloc") and values.ndim == 1:
         labels = None if is_dask(values) else values.index
+    elif isinstance(values, tuple):
+        labels = getattr(values, "_fields", None)
+        if any(field.startswith("_") for field in labels or ()):
+            return None  # `itertuples` has put numbers for names that are not identifiers.
     else:
-        labels = getattr(values, "_fields" if isinstance(values, tuple) else "columns", None)
+        labels = getattr(values, "columns", None)
     if labels is None:
         return None
     return list(map(str, labels.tolist() if hasattr(labels, "tolist") else labels))
@@ -83,7 +90,16 @@ def column_names(values: Any) -> list[str] | None:
         return _own_names(values)
     if set(map(type, values)) <= {list, tuple, np.ndarray}:
         return None
-    return next(filter(None, map(_own_names, values)), None)
+    named = filter(None, map(_own_names, values))
+    first = next(named, None)
+    if first and _may_be_window(values[0]) and any(set(own) != set(first) for own in named):
+        return None
+    return first
+
+
+def _may_be_window(row: Any) -> bool:
+    """Whether it is a series labelled by times or numbers, as a stretch of a longer one is."""
+    return hasattr(row, "iloc") and row.ndim == 1 and row.index.dtype.kind in "iufmM"
 
 
 def merely_count(names: list[str]) -> bool:
@@ -109,12 +125,19 @@ def in_order_of(names: list[str] | None, values: Any, what: str) -> Any:
         return [in_order_of(names, row, what) for row in values]
     if own == names:
         return values
+    if merely_count(own) and sorted(own) == sorted(names):
+        raise ValueError(
+            f"{what} has the columns {own[:20]}, which may be the labels {names[:20]} or no labels "
+            "at all. Put them in that order, or pass a plain array to match them by position"
+        )
+    if merely_count(own) or (merely_count(names) and sorted(own) != sorted(names)):
+        return values
     finder = NameFinder(own)
     matches = [finder.matches(name) for name in names]
     places = [found[0] for found in matches if len(found) == 1]
     if len(set(places)) == len(names):
         return _columns_at(values, places)
-    if merely_count(own) or merely_count(names):
+    if not any(matches) and _may_be_window(values):
         return values
     absent = [name for name, found in zip(names, matches, strict=True) if not found]
     fault = f"has no column {absent[0]!r}" if absent else "has columns of the same name"
@@ -142,7 +165,7 @@ def for_metric(X: Any, metric: Any, parameters: Any) -> tuple[Any, Any]:
     names = column_names(X)
     if metric == "haversine":
         check_latitude_first(names, "X")
-    if metric == "precomputed" and names and row_index(X) is not None:
+    if metric == "precomputed" and names and not merely_count(names) and row_index(X) is not None:
         rows = list(map(str, row_index(X).tolist()))
         if rows != names and sorted(rows) == sorted(names):
             raise ValueError("X has its rows and its columns in different orders; sort both")
@@ -165,7 +188,8 @@ def queries_for(names: list[str] | None, metric: Any, values: Any, what: str) ->
 def check_latitude_first(names: list[str] | None, what: str) -> None:
     if not names or len(names) != 2:
         return
-    first, second = ((_LATITUDE.search(name), _LONGITUDE.search(name)) for name in names)
+    spaced = [_HUMP.sub(" ", name) for name in names]
+    first, second = ((_LATITUDE.search(name), _LONGITUDE.search(name)) for name in spaced)
     if (first[1] and not first[0]) or (second[0] and not second[1]):
         raise ValueError(
             f"haversine takes latitude and then longitude, but {what} has {names}; swap them"
@@ -184,7 +208,23 @@ def row_index(values: Any) -> Any:
 def _hashes(labels: Any) -> Any:
     if is_dask(labels):
         return labels.map_partitions(_hashes).compute_chunk_sizes()
-    return sys.modules["pandas"].util.hash_pandas_object(labels.infer_objects()).to_numpy()
+    pandas = sys.modules["pandas"]
+    if labels.nlevels == 1:  # Equal labels must hash alike, whatever their dtype.
+        labels = pandas.Index(labels.tolist()) if labels.dtype == object else labels
+        if isinstance(labels, pandas.DatetimeIndex | pandas.TimedeltaIndex):
+            labels = labels.as_unit("us")
+        elif labels.dtype.kind == "f" and not labels.hasnans and not (labels % 1).any():
+            labels = labels.astype(np.int64)
+    return pandas.util.hash_pandas_object(labels).to_numpy()
+
+
+def _fingerprint(labels: Any, first: int) -> list[int]:
+    """Sums that depend on the labels alone, and on their places from `first`. No labels, none."""
+    if labels is None or is_dask(labels):
+        return []
+    hashes = _hashes(labels)
+    odd_places = 2 * np.arange(first, first + len(hashes), dtype=np.uint64) + 1
+    return [int(hashes.sum()) % _MODULUS, int((hashes * odd_places).sum()) % _MODULUS]
 
 
 def _are_reordered(labels: Any, others: Any) -> bool:
@@ -223,10 +263,18 @@ class RowOrder(NamedTuple):
 
     labels: Any = None  # of the first rows, if they came with any
     shuffled: bool = False  # whether rows whose labels are not kept had them out of order
+    sums: list[int] | None = None  # the fingerprint of all rows, once `labels` are not all
 
-    def after(self, rows: Any) -> "RowOrder":
-        """With more rows added."""
-        return self._replace(shuffled=self.shuffled or RowOrder(row_index(rows)).is_shuffled())
+    def after(self, rows: Any, first: int) -> "RowOrder":
+        """With more rows added, whose ids count from `first`."""
+        labels = row_index(rows)
+        ours = [] if labels is None else self.fingerprint()
+        theirs = _fingerprint(labels, first) if ours else []
+        sums = [(old + new) % _MODULUS for old, new in zip(ours, theirs, strict=False)]
+        return RowOrder(self.labels, self.shuffled or RowOrder(labels).is_shuffled(), sums)
+
+    def fingerprint(self) -> list[int]:
+        return _fingerprint(self.labels, 0) if self.sums is None else self.sums
 
     def is_shuffled(self) -> bool:
         return self.shuffled or not (self.labels is None or self.labels.is_monotonic_increasing)
@@ -246,6 +294,8 @@ class RowOrder(NamedTuple):
         labels = self.labels
         if labels is not None and own.equals(labels):
             return True
+        if self.sums and (theirs := _fingerprint(own, 0))[0] == self.sums[0]:
+            return theirs == self.sums
         if self.shuffled or not own.is_monotonic_increasing:
             return False
         if labels is None or (head := own[: len(labels)]).equals(labels):

@@ -27,6 +27,7 @@ _PARAMETERS = {
     "mahalanobis": "VI",
     **dict.fromkeys(("minkowski", "sqeuclidean", "hamming", *POWERS, *_ANGLES), "w"),
 }
+_ANY_SMALL_WEIGHT = {"sqeuclidean", *_ANGLES, *_SCIPY, *Binary.FORMS}  # beside a usual one
 _OTHERS = ("haversine", "inner_product", "nan_euclidean", "precomputed")
 NAMES = tuple(sorted({*_PARAMETERS, *_SCIPY, *Binary.FORMS, *_OTHERS}))
 _SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "jaccard", "l1", "l2", "manhattan")
@@ -137,6 +138,8 @@ def _checked(name: str, key: str, value: Any, columns: int) -> np.ndarray | None
             f"{key} has shape {array.shape}, but rows of {columns} columns need {shape}"
         )
     least, most = (-1e300, 1e300) if key == "VI" else (1e-100, 1e100)
+    if name in _ANY_SMALL_WEIGHT and array.max(initial=0) >= least:
+        least = 0
     wrong = ~((array >= least) & (array <= most)) & ((array != 0) | (key != "w"))
     if wrong.any():
         place = np.argwhere(wrong)[0].tolist()

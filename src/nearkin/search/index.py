@@ -129,7 +129,7 @@ class Index:
             first = self._held.issued
             validation.check_count(self._held.size + checked.shape[0])
             if checked.shape[0]:
-                self._order = self._order.after(rows)
+                self._order = self._order.after(rows, first)
                 self._commit(self._held.added(self._recipe, checked))
         ids = np.arange(first, first + checked.shape[0])
         return tensors.on_device(ids, tensors.device_of(rows))
@@ -292,7 +292,8 @@ class Index:
         state = {"X": X, "options": self._options, "home": self._home, "issued": held.issued}
         rows = None if self._only is None else np.flatnonzero(self._only)
         kept = held.ids() if first is None and held.size < X.shape[0] else None
-        labels = {"names": self._names, "shuffled": self._order.is_shuffled()}
+        labels: dict[str, Any] = {"names": self._names, "shuffled": self._order.is_shuffled()}
+        labels["fingerprint"] = self._order.fingerprint()
         return state | labels | {"rows": rows, "ids": first, "kept": kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -300,7 +301,8 @@ class Index:
         (choice,), self._home = self._held.choices, state.get("home")
         issued, self._names = state["issued"], state.get("names")
         require(is_of(self._names, list[str] | None), "names")
-        self._order = alignment.RowOrder(shuffled=state.get("shuffled") is True)
+        require(is_of(sums := state.get("fingerprint", []), list[int]), "fingerprint")
+        self._order = alignment.RowOrder(None, state.get("shuffled") is True, sums)
         require(type(issued) is int and choice.count <= max(issued, 1) < 2**63, "count of ids")
         if (ids := state.get("ids")) is not None:
             choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
