@@ -199,7 +199,7 @@ class Searcher:
         return float(cost) if cost < most else math.inf
 
     def _tally(self, pilots: Demand, budget: float) -> np.ndarray:
-        """The queries run one at a time, so that Ctrl-C need wait for only one."""
+        """The queries run in tasks that are short enough for Ctrl-C to wait for."""
         count, by_radius = pilots.size, pilots.radii is not None
         k = RADIUS_LIST if by_radius else pilots.k
         answers = np.empty((count, k)), np.empty((count, k), np.int64)
@@ -207,10 +207,11 @@ class Searcher:
         self._load(pilots.queries, 0, batch, slice(0, count))
         if by_radius:
             batch.hints[:] = pilots.radii
-        found = collector_for(self._reference, batch, 1, k, spill_for(int(by_radius)))
+        size = max(1, int(min(count, self.engine.slots, _MOST_TASK / (self.cost + 50 * k))))
+        found = collector_for(self._reference, batch, size, k, spill_for(int(by_radius)))
         worker = self.engine.worker(found)
-        for query in range(count):
-            worker(query, query + 1, 0, 1)
+        for task in slices(count, size):
+            worker(task.start, task.stop, 0, 1)
         return np.full(len(found.tally), math.inf) if batch.deferred.any() else found.tally
 
     def worker(self, batch: Batch, size: int, k: int, spill: Spill | None = None) -> Worker:
