@@ -193,7 +193,10 @@ def test_a_query_sees_a_change_whole_or_not_at_all():
     watchers = [threading.Thread(target=watch) for _ in range(3)]
     for watcher in watchers:
         watcher.start()
-    for _ in range(150):
+    rounds, deadline = 0, time.monotonic() + 120
+    # The watchers may first have kernels to compile.
+    while rounds < 150 and time.monotonic() < deadline:
+        rounds += len(seen) > 1
         ids = index.add(np.zeros((50, 2)))
         time.sleep(0.001)
         index.remove(ids)
