@@ -101,8 +101,11 @@ class ArrayStudy(Study):
             shown = np.union1d(values.indices, own.indices)
             values, cells = _dense_columns(values, shown), _dense_columns(own, shown)[0]
             names = [names[place] for place in shown]
-            point = collections.defaultdict(float, zip(own.indices.tolist(), own.data, strict=True))
-            point = _dense(own)[0] if len(self.names) <= _MOST_DENSE else point
+            if len(self.names) <= _MOST_DENSE:
+                point = _dense(own)[0]
+            else:
+                stored = zip(own.indices.tolist(), own.data, strict=True)
+                point = collections.defaultdict(float, stored)
         else:
             point = cells = _dense(query)[0]
         terms = terms_of(model.effective_metric_, self._parameters, values.astype(float), cells)

@@ -222,6 +222,20 @@ class NeighborsBase(MultiOutputMixin, Savable):
     def _fit_X(self) -> Any:
         return self._index._source
 
+    def _nameless_settings(self) -> dict[str, Any]:
+        settings = super()._nameless_settings()
+        if settings.get("metric_params"):
+            settings["metric_params"] = self._ordered_parameters()
+        return settings
+
+    def _ordered_parameters(self) -> dict[str, Any]:
+        """`metric_params`, with any that carry names as arrays in the columns' order."""
+        ordered = self.effective_metric_params_
+        return {
+            key: ordered.get(key, value) if alignment.column_names(value) else value
+            for key, value in (self.metric_params or {}).items()
+        }
+
     def _stored(self) -> dict[str, Any]:
         names = vars(self).get("feature_names_in_")
         return {

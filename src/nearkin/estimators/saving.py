@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
-from nearkin.search.alignment import column_names
 from nearkin.storage import archive
 
 
@@ -24,19 +23,17 @@ class Savable(BaseEstimator, abc.ABC):
     @abc.abstractmethod
     def _restore(self, stored: dict[str, Any]) -> None: ...
 
+    def _nameless_settings(self) -> dict[str, Any]:
+        """The settings that give this model again from rows that have lost their columns' names."""
+        return dict(self.get_params(deep=False))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, training rows included, to one file for `nearkin.load`."""
         check_is_fitted(self)
         kind = type(self).__name__
         if kind not in nearkin.__all__ or getattr(nearkin, kind) is not type(self):
             raise TypeError(f"cannot save a {kind}: a saved file holds no code, so no subclass")
-        settings = self.get_params(deep=False) | {"device": None}  # so that it opens anywhere
-        if given := settings.get("metric_params"):  # Named ones are saved in the columns' order.
-            aligned = vars(self)["effective_metric_params_"]
-            settings["metric_params"] = {
-                key: aligned.get(key, value) if column_names(value) else value
-                for key, value in given.items()
-            }
+        settings = self._nameless_settings() | {"device": None}  # so that it opens anywhere
         archive.save(path, kind, {"settings": settings, "fitted": self._stored()})
 
 

@@ -194,8 +194,7 @@ class Voting(Inspectable, NeighborsBase):
         X, y = self._rows(rows, rows), self._given_targets[rows]
         model = clone(self)
         if self.metric_params:  # The rows have lost the names by which these were put in order.
-            aligned = self.effective_metric_params_
-            model.metric_params = {k: aligned.get(k, v) for k, v in self.metric_params.items()}
+            model.metric_params = self._ordered_parameters()
         model = model._fitted_on(X, y, sample_weight=weights)
         model._row_labels = rows if self._row_labels is None else self._row_labels[rows]
         model._study().names, model._study().target_name = self._study().names, self._target_name
