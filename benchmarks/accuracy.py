@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import nearkin
-from nearkin.files.reading import ReadOptions, read_table
+from nearkin.files.read.formats import ReadOptions, read_table
 from nearkin.learn.training import read_columns
 
 # file: target, whether it holds classes, and columns that would give it away

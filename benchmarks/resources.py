@@ -15,9 +15,9 @@ from fresh import FRESH
 from workloads import WORKLOADS, load, synthetic
 
 from nearkin import Index
+from nearkin.runtime.threads import share
 from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.cpu import LAYOUT, LAYOUT_NAME
-from nearkin.search.threads import share
 
 SIX_POINTS = """
 from {} import KNeighborsClassifier

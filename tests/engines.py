@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from nearkin.search.brute import BruteEngine
-from nearkin.search.catalogue import space_for
-from nearkin.search.cells import CellEngine
-from nearkin.search.engine import Material
+from nearkin.search.engines.brute import BruteEngine
+from nearkin.search.engines.cells import CellEngine
+from nearkin.search.engines.engine import Material
+from nearkin.search.engines.partition import frame_of
+from nearkin.search.engines.sketch import Sketch, Spectrum
+from nearkin.search.engines.tree import FarTreeEngine, TreeEngine
+from nearkin.search.execution.searcher import Searcher
 from nearkin.search.kernels.frames import Norm
-from nearkin.search.partition import frame_of
 from nearkin.search.repeats import distinct_rows
-from nearkin.search.searcher import Searcher
-from nearkin.search.sketch import Sketch, Spectrum
-from nearkin.search.tree import FarTreeEngine, TreeEngine
+from nearkin.search.spaces.catalogue import space_for
 
 METRICS = [
     ("euclidean", None),

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 with atheris.instrument_imports(include=["nearkin"], exclude=["nearkin.search.kernels"]):
     from nearkin import Index, load
-    from nearkin.files.reading import ReadOptions, read_table
+    from nearkin.files.read.formats import ReadOptions, read_table
     from nearkin.learn.columns.coding import SCALINGS, Distance, Layout, coding_for
     from nearkin.learn.columns.meaning import read_column, read_like
     from nearkin.learn.columns.screening import likely_markers, reasons_to_leave_out

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracle import assert_nearest, whole_number_neighbours
 from shapes import PLACES, SHAPES, make
 
-from nearkin.search.radius import search_radius
+from nearkin.search.execution.radius import search_radius
 
 
 def assert_same_bits(answer, expected, name=""):

@@ -12,8 +12,8 @@ from shapes import SHAPES, make
 from test_contract import assert_same_bits
 
 from nearkin import Index
-from nearkin.search.device import distances
-from nearkin.search.device.codes import GROUP, Codes
+from nearkin.search.engines.device import distances
+from nearkin.search.engines.device.codes import GROUP, Codes
 
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
@@ -88,7 +88,7 @@ def test_the_product_is_as_accurate_as_the_bound_assumes(columns):
 @pytest.mark.parametrize("columns", [5, 64, 128, 200, 768])
 @pytest.mark.parametrize("count", [1, 17, 130, 700])
 def test_the_fused_kernel_is_the_plain_one(columns, count):
-    from nearkin.search.device import fused
+    from nearkin.search.engines.device import fused
 
     X, Q = (torch.tensor(part, device=DEVICE) for part in make("normal", 5000, 700, columns))
     codes = Codes(X, None)

@@ -20,8 +20,8 @@ from tables import customers
 from typer.testing import CliRunner
 
 from nearkin.cli.app import app
-from nearkin.files import delimited, grids
-from nearkin.files.reading import ReadOptions, read_parts, read_table
+from nearkin.files.read import delimited, grids
+from nearkin.files.read.formats import ReadOptions, read_parts, read_table
 
 FRAME, CLASSES, _ = customers(60)
 TRAIN, NEW = FRAME.assign(plan=CLASSES), customers(40, 1)[0]

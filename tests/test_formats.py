@@ -23,9 +23,9 @@ from typer.testing import CliRunner
 
 from nearkin import AutoKNNClassifier
 from nearkin.cli import app as command
-from nearkin.files import delimited
-from nearkin.files.headers import Expected
-from nearkin.files.reading import ReadOptions, read_table
+from nearkin.files.read import delimited
+from nearkin.files.read.formats import ReadOptions, read_table
+from nearkin.files.read.headers import Expected
 from nearkin.learn.columns.dates import dates_in, times_in
 from nearkin.learn.columns.meaning import read_column
 from nearkin.learn.columns.spelling import Spelling
@@ -231,7 +231,7 @@ class Absent:
         if name == "pandas":
             raise ImportError
 sys.meta_path.insert(0, Absent())
-from nearkin.files.reading import ReadOptions, read_table
+from nearkin.files.read.formats import ReadOptions, read_table
 table = read_table("file", ReadOptions(), [])
 print(json.dumps([cells.to_pylist() for cells in table.cells], default=str))
 """

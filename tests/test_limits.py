@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nearkin import Index
-from nearkin.search import limits
-from nearkin.search.threads import thread_count
+from nearkin.runtime import limits
+from nearkin.runtime.threads import thread_count
 
 MIB = 2**20
 

@@ -14,11 +14,11 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from test_contract import assert_bounds_hold
 
 from nearkin import Index
+from nearkin.search.execution.radius import search_radius
 from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.powers import power_at_least
 from nearkin.search.kernels.structs import launch
 from nearkin.search.kernels.vectors import load, store
-from nearkin.search.radius import search_radius
 
 
 def parameters_for(columns):

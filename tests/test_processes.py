@@ -17,7 +17,7 @@ from shapes import make
 
 import nearkin
 from nearkin import Index
-from nearkin.search.threads import for_each, thread_count
+from nearkin.runtime.threads import for_each, thread_count
 
 
 def run_python(code, **environment):
@@ -86,7 +86,7 @@ def test_a_job_that_is_queued_though_its_thread_cannot_start_is_waited_for(monke
             threading.Event().wait(0.2)
         done.append(number)
 
-    monkeypatch.setattr("nearkin.search.threads._pool", SimpleNamespace(submit=submit))
+    monkeypatch.setattr("nearkin.runtime.threads._pool", SimpleNamespace(submit=submit))
     for_each(range(2), 2, task)
     assert sorted(done) == [0, 1]
 
@@ -96,7 +96,7 @@ def test_a_search_when_no_thread_can_start(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     X, Q = make("normal", 8000, 1200, 32)
-    monkeypatch.setattr("nearkin.search.threads._pool", ThreadPoolExecutor(2))
+    monkeypatch.setattr("nearkin.runtime.threads._pool", ThreadPoolExecutor(2))
     monkeypatch.setattr(threading.Thread, "start", refuse)
     found = Index(X, n_jobs=2).query(Q, 5)
     np.testing.assert_array_equal(found, Index(X, n_jobs=1).query(Q, 5))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shapes import SHAPES, make
 
 from nearkin import Index
-from nearkin.search import searcher
+from nearkin.search.execution import searcher
 from nearkin.search.kernels.collector import OTHER, VERIFIED, collector_for
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from nearkin.cli.app import app
-from nearkin.files import delimited, framing
+from nearkin.files.read import delimited, table_bounds
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_small_files_at_the_edge_of_what_can_be_told(run, content, answers):
 
 def test_empty_rows_keep_their_places_across_parts(run, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 100)
-    monkeypatch.setattr(framing, "_EDGE", 5)
+    monkeypatch.setattr(table_bounds, "_EDGE", 5)
     rows = [["", "", ""] if n % 7 < 2 else ["19"[n % 2], "so", "1"] for n in range(300)]
     content = "".join(",".join(row) + "\n" for row in [["x", "note", "y"], *rows])
     assert_answered(run(content), rows)

@@ -11,7 +11,7 @@ from test_processes import run_python
 
 import nearkin
 from nearkin import Index
-from nearkin.search.tensors import device_named, on_device, to_host
+from nearkin.runtime.tensors import device_named, on_device, to_host
 
 FORMS = {
     "float32": lambda X: X,

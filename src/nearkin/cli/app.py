@@ -50,7 +50,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @contextlib.contextmanager
 def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
     """The module that does the work, with whatever goes wrong told in one line."""
-    from nearkin.show.progress import progress
+    from nearkin.runtime.progress import progress
     from nearkin.show.text import harmless
 
     try:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.cli.options import Columns, Fitting, Reading
-from nearkin.files.headers import Expected
-from nearkin.files.reading import ReadOptions, read_parts, read_table
+from nearkin.files.read.formats import ReadOptions, read_parts, read_table
+from nearkin.files.read.headers import Expected
 from nearkin.learn.automatic import TableModel
 from nearkin.learn.columns.meaning import read_column
 from nearkin.learn.columns.table import Table, joined
@@ -21,7 +21,7 @@ from nearkin.learn.settings import Settings
 from nearkin.learn.stored import load_model
 from nearkin.learn.summary import summary_of
 from nearkin.learn.table_study import TableStudy
-from nearkin.show.progress import is_watched, progress
+from nearkin.runtime.progress import is_watched, progress
 from nearkin.show.text import harmless
 from nearkin.storage.archive import is_archive
 

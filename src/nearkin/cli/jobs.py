@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nearkin.cli import row_selection
 from nearkin.cli.inputs import Inputs, named_columns, read_options
 from nearkin.cli.options import Columns, Reading
-from nearkin.files import picking
-from nearkin.files.headers import Expected
-from nearkin.files.predictions import predictions
-from nearkin.files.reading import ReadOptions, read_array, read_table
-from nearkin.files.writing import batch_of, rounded, writer_for
+from nearkin.files.read.formats import ReadOptions, read_array, read_table
+from nearkin.files.read.headers import Expected
+from nearkin.files.write.formats import batch_of, rounded, writer_for
+from nearkin.files.write.predictions import predictions
 from nearkin.learn.columns.measuring import Measured
 from nearkin.learn.columns.table import Table
 from nearkin.learn.stored import save_model
 from nearkin.learn.summary import counted
 from nearkin.learn.table_study import TableStudy
+from nearkin.runtime.progress import progress
 from nearkin.search.alignment import check_latitude_first
-from nearkin.search.catalogue import POWERS
 from nearkin.search.index import Index
-from nearkin.show.progress import progress
+from nearkin.search.spaces.catalogue import POWERS
 from nearkin.show.text import harmless
 
 _USUAL_NEIGHBORS = 5
@@ -113,15 +113,15 @@ def choose_k(given: Inputs, most: int | None, output: str | None, plot: str | No
     write([batch_of(["k", "error", "standard_error"], [curve.ks, *errors])])
 
 
-def _row_to_explain(given: Inputs, new: str | None, pick: picking.Pick) -> Table:
+def _row_to_explain(given: Inputs, new: str | None, selection: row_selection.RowSelection) -> Table:
     training = given.model.training
     if new:
-        return pick.row_of(given.suit(given.read(new, empty_rows=True)), given.notes)
-    if pick.describes_a_row(training):
-        return pick.typed_row(training, given.options)
-    if given.saved or pick == picking.Pick([], None, None):
+        return selection.row_of(given.suit(given.read(new, empty_rows=True)), given.notes)
+    if selection.describes_a_row(training):
+        return selection.typed_row(training, given.options)
+    if given.saved or selection == row_selection.RowSelection([], None, None):
         raise ValueError("say what to explain: a table and --row, or values as name=value")
-    row = pick.row_of(given.table, given.notes)
+    row = selection.row_of(given.table, given.notes)
     if np.isin(np.asarray(row.labels), np.asarray(training.labels)).any():
         given.notes.append("This is a training row, so it votes for itself.")
     elif unknown := given.unknown_rows():
@@ -130,9 +130,9 @@ def _row_to_explain(given: Inputs, new: str | None, pick: picking.Pick) -> Table
 
 
 def explain(
-    given: Inputs, new: str | None, pick: tuple[Any, ...], plot: str | None, *, as_json: bool
+    given: Inputs, new: str | None, selection: tuple[Any, ...], plot: str | None, *, as_json: bool
 ) -> None:
-    draw, row = _drawer(plot), _row_to_explain(given, new, picking.Pick(*pick))
+    draw, row = _drawer(plot), _row_to_explain(given, new, row_selection.RowSelection(*selection))
     with progress("Searching"):
         why = TableStudy(given.model).explain(row)
     draw(why.plot)

@@ -12,9 +12,9 @@ from nearkin.learn.contributions import as_shares, terms_of
 from nearkin.learn.explanation import Explanation, Nearby, plain
 from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed
 from nearkin.learn.tuning.records import canonical, originals_of
-from nearkin.search import tensors
+from nearkin.runtime import tensors
+from nearkin.runtime.locks import cached_property
 from nearkin.search.alignment import NameFinder, column_names, merely_count
-from nearkin.search.locks import cached_property
 from nearkin.search.validation import as_queries, as_sparse_rows, is_sparse
 
 _MOST_DENSE = 4096  # columns of sparse rows that are drawn

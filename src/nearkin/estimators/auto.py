@@ -29,9 +29,9 @@ from nearkin.learn.study import Study
 from nearkin.learn.summary import summary_of
 from nearkin.learn.table_study import TableStudy
 from nearkin.learn.tuning.curve import Curve
-from nearkin.search import tensors
+from nearkin.runtime import tensors
+from nearkin.runtime.threads import thread_count
 from nearkin.search.alignment import check_same_rows, row_index
-from nearkin.search.threads import thread_count
 
 _THREADED = (5000, 10**7)  # cells
 _PARAMETERS = """n_neighbors : int, optional

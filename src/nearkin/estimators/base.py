@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
 from nearkin.estimators.saving import Savable
-from nearkin.search import alignment, tensors
-from nearkin.search.catalogue import device_metric
-from nearkin.search.given import Blocks
-from nearkin.search.graph import GraphIndex
+from nearkin.runtime import tensors
+from nearkin.search import alignment
 from nearkin.search.index import Index
-from nearkin.search.mapped import Haversine
+from nearkin.search.spaces.catalogue import device_metric
+from nearkin.search.spaces.mapped_metrics import Haversine
+from nearkin.search.spaces.pairwise import Blocks
+from nearkin.search.sparse_graph import GraphIndex
 from nearkin.search.validation import check_conversion, is_dask, is_sparse
 from nearkin.storage.checks import is_of, require
 
@@ -73,7 +74,7 @@ class NeighborsBase(MultiOutputMixin, Savable):
             X = np.asarray(X.data)
         self._home = tensors.device_of(X)
         if is_dask(X):
-            from nearkin.search.cluster import as_array
+            from nearkin.search.distributed.index import as_array
 
             X = as_array(X, "X")
             self._validate(np.zeros((1, *X.shape[1:])), reset=True)

@@ -13,10 +13,11 @@ from nearkin.learn.columns.targets import are_classes
 from nearkin.learn.labels import as_labels, encode
 from nearkin.learn.tuning import sweep
 from nearkin.learn.tuning.curve import Curve
-from nearkin.search import alignment, tensors, validation
+from nearkin.runtime import tensors
+from nearkin.runtime.threads import slices
+from nearkin.search import alignment, validation
 from nearkin.search.index import Index
-from nearkin.search.merging import without_own
-from nearkin.search.threads import slices
+from nearkin.search.results import without_own
 
 _USUAL_KS = 50
 _SEARCHED_AT_ONCE = 2**22  # neighbours

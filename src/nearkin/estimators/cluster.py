@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.learn.labels import checked_weights, encode
 from nearkin.learn.weights import KERNELS
 from nearkin.search.alignment import in_order_of, queries_for
-from nearkin.search.cluster import Block, ClusterIndex, as_array, chunks_of, stacked, task
-from nearkin.search.shards import Found, merged
+from nearkin.search.distributed.index import Block, ClusterIndex, as_array, chunks_of, stacked, task
+from nearkin.search.distributed.shards import Found, merged
 from nearkin.search.validation import is_dask
 
 

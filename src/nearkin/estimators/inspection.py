@@ -16,10 +16,10 @@ from nearkin.learn.explanation import Explanation
 from nearkin.learn.labels import as_labels, check_comparable
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
+from nearkin.runtime.locks import Lock
+from nearkin.runtime.tensors import to_host
+from nearkin.runtime.threads import for_each
 from nearkin.search.alignment import check_same_rows, row_index
-from nearkin.search.locks import Lock
-from nearkin.search.tensors import to_host
-from nearkin.search.threads import for_each
 from nearkin.storage.atomic import replacing
 
 _FOLDS = 5

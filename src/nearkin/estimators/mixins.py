@@ -9,8 +9,8 @@ from sklearn import get_config
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.learn.ballots import split
+from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import check_same_rows, row_index
-from nearkin.search.tensors import to_host
 
 
 def _graph(

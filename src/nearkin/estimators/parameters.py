@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nearkin.learn import weights
-from nearkin.search.catalogue import NAMES, check_sparse_metric
+from nearkin.search.spaces.catalogue import NAMES, check_sparse_metric
 from nearkin.search.validation import ParameterError
 
 TREES = ("ball_tree", "kd_tree")

@@ -26,12 +26,12 @@ from nearkin.learn.labels import (
 from nearkin.learn.study import Study
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.weights import Weighting
+from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import check_same_rows, column_names, in_order_of, row_index
 from nearkin.search.index import Index
-from nearkin.search.tensors import to_host
 from nearkin.search.validation import check_fits, is_dask, is_sparse
 from nearkin.storage.checks import is_of, require
-from nearkin.storage.trees import storable
+from nearkin.storage.values import storable
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 

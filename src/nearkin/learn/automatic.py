@@ -19,8 +19,8 @@ from nearkin.learn.tuning.choices import QUERIES, Tuned
 from nearkin.learn.tuning.curve import Curve
 from nearkin.learn.tuning.held_out import held_out_errors
 from nearkin.learn.tuning.records import Records
-from nearkin.search.locks import cached_property
-from nearkin.search.threads import slices
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.threads import slices
 
 _VOTERS_AT_ONCE = 2**19
 _TELLING_ROWS, _CHANCE = 3, 0.01

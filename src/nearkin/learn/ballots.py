@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.learn.weights import KERNELS, VANISHING, Weighting, beyond_last, by_name, settled
+from nearkin.runtime.tensors import to_host
 from nearkin.search.repeats import equal_rows
-from nearkin.search.tensors import to_host
 
 
 class Ballots(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.catalogue import POWERS
-from nearkin.search.metrics import Binary
+from nearkin.search.spaces.catalogue import POWERS
+from nearkin.search.spaces.metrics import Binary
 
 
 def terms_of(

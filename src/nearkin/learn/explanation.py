@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.locks import cached_property
-from nearkin.search.tensors import on_device
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.tensors import on_device
 
 if TYPE_CHECKING:
     from nearkin.learn.study import Study

@@ -18,9 +18,9 @@ from nearkin.learn.tuning.choices import ROWS, Choices, choose
 from nearkin.learn.tuning.records import canonical, originals_of
 from nearkin.learn.tuning.relevance import leaks
 from nearkin.learn.tuning.sweep import check_spread
-from nearkin.search import tensors
-from nearkin.search.catalogue import POWERS
-from nearkin.show.progress import progress
+from nearkin.runtime import tensors
+from nearkin.runtime.progress import progress
+from nearkin.search.spaces.catalogue import POWERS
 
 _LEAST_ROWS = 3
 _LARGE = 500_000  # cells, from which a fit shows its progress

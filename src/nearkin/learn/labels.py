@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.tensors import to_host
+from nearkin.runtime.tensors import to_host
 from nearkin.search.validation import WHOLE, is_dask
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from nearkin.learn import weights as kernels
 from nearkin.learn.columns.coding import SCALINGS
 from nearkin.learn.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES
-from nearkin.search.catalogue import POWERS, check_metric
+from nearkin.search.spaces.catalogue import POWERS, check_metric
 from nearkin.search.validation import ParameterError
 
 

@@ -13,10 +13,10 @@ from nearkin.learn.settings import Settings
 from nearkin.learn.training import Training
 from nearkin.learn.tuning.choices import Tuned
 from nearkin.learn.tuning.curve import ERROR_NAMES, Curve
-from nearkin.search.catalogue import POWERS
+from nearkin.search.spaces.catalogue import POWERS
 from nearkin.storage import archive
 from nearkin.storage.checks import check_array, is_of, record_of, require
-from nearkin.storage.trees import storable
+from nearkin.storage.values import storable
 
 _KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
 

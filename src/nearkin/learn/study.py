@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.learn.explanation import Explanation, plain
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import as_record
-from nearkin.search.locks import cached_property
-from nearkin.search.tensors import to_host
 
 if TYPE_CHECKING:
     from nearkin.learn.columns.column import Column

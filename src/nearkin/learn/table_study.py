@@ -16,8 +16,8 @@ from nearkin.learn.explanation import Explanation, Nearby, plain
 from nearkin.learn.study import RUNNERS_UP, Study, as_row, metric_name, nearest_listed
 from nearkin.learn.summary import cautions_of
 from nearkin.learn.training import read_matching
+from nearkin.runtime.tensors import device_of
 from nearkin.search.index import Index
-from nearkin.search.tensors import device_of
 
 _MOST_LISTED = 200  # voters beyond k, after which equal rows are listed once
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.locks import cached_property
+from nearkin.runtime.locks import cached_property
 from nearkin.search.validation import is_dask, is_sparse
 
 _LATITUDE = re.compile(r"(?i)(?<![a-z])lat(rad|deg)?(?![a-z])|latitud")

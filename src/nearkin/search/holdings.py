@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.merging import RadiusNeighbors, merge, radius_order, without_own
+from nearkin.runtime.tensors import to_host
+from nearkin.search.results import RadiusNeighbors, merge, radius_order, without_own
 from nearkin.search.segment import Choice, Recipe, Segment, joined
-from nearkin.search.tensors import to_host
 
 _GROWTH = 4  # a segment is left alone if it is so many times as large as those after it
 _SMALL = 256  # rows

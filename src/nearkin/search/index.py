@@ -7,14 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import alignment, costs, tensors, validation
-from nearkin.search.catalogue import MetricChoice, check_metric
+from nearkin.runtime import tensors
+from nearkin.runtime.locks import Lock, cached_property
+from nearkin.search import alignment, validation
+from nearkin.search.engines import costs
+from nearkin.search.execution.planner import ALGORITHMS, UNPLANNED, Plan
 from nearkin.search.holdings import Holdings
-from nearkin.search.locks import Lock, cached_property
-from nearkin.search.merging import Neighbors, RadiusNeighbors
-from nearkin.search.planner import ALGORITHMS, UNPLANNED, Plan
+from nearkin.search.results import Neighbors, RadiusNeighbors
 from nearkin.search.segment import Choice, Recipe, Segment, joined
-from nearkin.search.space import Space
+from nearkin.search.spaces.catalogue import MetricChoice, check_metric
+from nearkin.search.spaces.space import Space
 from nearkin.storage import archive
 from nearkin.storage.checks import is_of, require
 
@@ -54,7 +56,7 @@ class Index:
     def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
         if not validation.is_dask(X):
             return super().__new__(cls)
-        from nearkin.search.cluster import ClusterIndex
+        from nearkin.search.distributed.index import ClusterIndex
 
         return ClusterIndex(X, *arguments, **options)
 
@@ -142,7 +144,7 @@ class Index:
             return self._space.new_rows(
                 validation.as_queries(tensors.to_host(rows), self._columns, "X")
             )
-        from nearkin.search.device.rows import new_rows
+        from nearkin.search.engines.device.rows import new_rows
 
         return new_rows(rows, self._columns, self._recipe.device, str(self._recipe.device_metric))
 
@@ -215,7 +217,7 @@ class Index:
         Q = self._aligned(Q, "Q")
         if self._recipe.device is None:
             return self._space.as_queries(tensors.to_host(Q))
-        from nearkin.search.device.rows import as_queries
+        from nearkin.search.engines.device.rows import as_queries
 
         return as_queries(Q, self._columns, self._recipe.device)
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from nearkin.runtime.threads import for_each, pieces, slices
 from nearkin.search.kernels.collector import NO_ROW
 from nearkin.search.kernels.repeats import Chains, chain_copies, hash_rows
 from nearkin.search.kernels.structs import launch
-from nearkin.search.threads import for_each, pieces, slices
 
 NO_COPIES = np.empty(0, np.int32)
 _WORTHWHILE = 4  # copies of a typical row

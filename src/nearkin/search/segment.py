@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin.search import costs, tensors, validation
-from nearkin.search.backing import empty_beside, is_mapped
-from nearkin.search.catalogue import device_metric, space_for
-from nearkin.search.locks import cached_property
-from nearkin.search.merging import Answer, RadiusNeighbors
-from nearkin.search.planner import UNPLANNED, Plan, Planner
-from nearkin.search.radius import USUAL_K, search_radius
-from nearkin.search.searcher import Demand, Searcher
-from nearkin.search.space import Space
-from nearkin.search.threads import pieces, thread_count
+from nearkin.runtime import tensors
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.memory_maps import empty_beside, is_mapped
+from nearkin.runtime.threads import pieces, thread_count
+from nearkin.search import validation
+from nearkin.search.engines import costs
+from nearkin.search.execution.planner import UNPLANNED, Plan, Planner
+from nearkin.search.execution.radius import USUAL_K, search_radius
+from nearkin.search.execution.searcher import Demand, Searcher
+from nearkin.search.results import Answer, RadiusNeighbors
+from nearkin.search.spaces.catalogue import device_metric, space_for
+from nearkin.search.spaces.space import Space
 
 if TYPE_CHECKING:
-    from nearkin.search.device.engine import TensorEngine
+    from nearkin.search.engines.device.engine import TensorEngine
 
 _DEVICE_COLUMNS = 2**18  # beyond these, a float32 sum bounds too little
 _MOST_ROWS = 0.8  # a choice of more is worth an engine on all the rows, which later ones share
@@ -71,7 +73,7 @@ class Segment:
             segment = cls(recipe, space.source, 0)
             segment.space = space
             return segment
-        from nearkin.search.device.rows import as_rows, placed
+        from nearkin.search.engines.device.rows import as_rows, placed
 
         validation.check_rows(rows := as_rows(X, "X"))
         segment = cls(recipe, placed(rows, "X", recipe.device, copy=copy), 0)
@@ -89,7 +91,7 @@ class Segment:
 
     @cached_property
     def engine(self) -> "TensorEngine":
-        from nearkin.search.device.engine import TensorEngine
+        from nearkin.search.engines.device.engine import TensorEngine
 
         return TensorEngine(self.rows, str(self.recipe.device_metric))
 

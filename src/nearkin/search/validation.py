@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.backing import empty_beside
+from nearkin.runtime.limits import free_memory
+from nearkin.runtime.memory_maps import empty_beside
 from nearkin.search.kernels.gaps import GREATEST
-from nearkin.search.limits import free_memory
 
 MOST_ROWS = 2**31 - 2
 LARGE = 2**28  # bytes from which a result is checked against the free memory

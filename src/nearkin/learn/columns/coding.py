@@ -10,8 +10,8 @@ import numpy as np
 
 from nearkin.learn.columns.block import stacked
 from nearkin.learn.columns.column import UNSEEN, Column
-from nearkin.search.locks import cached_property
-from nearkin.search.threads import for_each, slices, thread_count
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.threads import for_each, slices, thread_count
 
 SCALINGS = ("standard", "rank", "range", "none")
 _KNOTS = 256

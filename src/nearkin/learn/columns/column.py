@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.learn.columns.dates import DAY
+from nearkin.runtime.locks import cached_property
 from nearkin.search.alignment import loose_name
-from nearkin.search.locks import cached_property
 
 GAP, UNSEEN = -1, -2  # among a category's codes
 TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}

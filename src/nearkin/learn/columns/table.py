@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 from nearkin.learn.columns.block import Block
 from nearkin.learn.columns.spelling import Spelling, flags, texts_of, trimmed
 from nearkin.learn.labels import checked_names, is_missing, row_labels
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.tensors import to_host
 from nearkin.search import alignment
-from nearkin.search.locks import cached_property
-from nearkin.search.tensors import to_host
 from nearkin.search.validation import WHOLE, is_sparse
 
 _WIDE = 32  # columns, from which it pays to take a frame's numbers as one array

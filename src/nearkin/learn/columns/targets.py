@@ -9,7 +9,7 @@ from nearkin.learn.columns.column import Column
 from nearkin.learn.columns.meaning import read_column, read_like
 from nearkin.learn.columns.table import Table, cells_of
 from nearkin.learn.labels import as_labels, is_missing, name_of
-from nearkin.search.tensors import to_host
+from nearkin.runtime.tensors import to_host
 
 _MOST_NUMBERED_CLASSES = 20
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.learn.tuning.sweep import CLASS_SCORES
-from nearkin.search.locks import cached_property
-from nearkin.search.tensors import to_host
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.tensors import to_host
 
 ERROR_NAMES = {
     "accuracy": "share misclassified",

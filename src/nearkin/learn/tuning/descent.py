@@ -12,9 +12,9 @@ import numpy as np
 from nearkin.learn.columns.coding import Layout
 from nearkin.learn.tuning.records import Records
 from nearkin.learn.tuning.sweep import wide_queries_at_once
+from nearkin.runtime.threads import slices
 from nearkin.search.index import Index
-from nearkin.search.merging import without_own
-from nearkin.search.threads import slices
+from nearkin.search.results import without_own
 
 _VOTERS = 48
 _QUERIES = 1500  # in a round

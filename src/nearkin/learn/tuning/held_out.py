@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.learn.pool import Pool
 from nearkin.learn.tuning import sweep
 from nearkin.learn.tuning.records import Records
-from nearkin.search.threads import slices
+from nearkin.runtime.threads import slices
 
 
 def _places(

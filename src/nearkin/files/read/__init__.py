@@ -1,0 +1,1 @@
+"""Read a table from a file of any supported format."""

@@ -1,0 +1,1 @@
+"""What the process runs on: threads, locks, memory and tensors. Nothing here knows of rows."""

@@ -1,0 +1,89 @@
+"""What a worker does for an index that is spread over a cluster. Nothing here knows of Dask."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.index import Index
+from nearkin.search.results import Neighbors, RadiusNeighbors, radius_order
+
+
+class Found(NamedTuple):
+    """Some rows for each of a block of queries, and what those rows carry."""
+
+    rows: RadiusNeighbors
+    cargo: list[np.ndarray]
+
+    def only(self, kept: np.ndarray) -> "Found":
+        return Found(self.rows.only(kept), [values[kept] for values in self.cargo])
+
+    def first(self, k: int) -> "Found":
+        return self.only(
+            np.arange(len(self.rows.indices)) - self.rows.offsets[self.rows.owners] < k
+        )
+
+    def query(self, _: Any, k: int) -> Neighbors:
+        """As an index whose rows are the places in these lists, which must be k long."""
+        places = self.rows.offsets[:-1, None] + np.arange(k)
+        return Neighbors(self.rows.distances[places], places)
+
+    def query_radius(self, _: Any, radius: Any, *, order: str = "distance") -> RadiusNeighbors:
+        """The lists must be in that order already."""
+        rows = self.rows._replace(indices=np.arange(len(self.rows.indices)))
+        return rows.only(
+            rows.distances <= np.broadcast_to(radius, len(rows.offsets) - 1)[rows.owners]
+        )
+
+
+class Shard:
+    def __init__(
+        self,
+        rows: np.ndarray,
+        first: int,
+        options: dict[str, Any],
+        cargo: list[np.ndarray],
+        mask: Any,
+    ) -> None:
+        """`cargo` has a value for each row. Only where `mask` is true can a row be a neighbour."""
+        try:
+            self._index = Index(rows, **options, copy=False)
+        except ValueError as error:
+            raise ValueError(f"in the chunk that starts at row {first:,}: {error}") from None
+        self._first, self._cargo, self._size = first, cargo, len(rows)
+        if mask is not None and not mask.all():
+            self._index._restrict(mask)
+            self._size = int(mask.sum())
+
+    def __sizeof__(self) -> int:
+        """So that a scheduler sends the queries here, and not this to them."""
+        return int(self.rows().nbytes + sum(values.nbytes for values in self._cargo))
+
+    def rows(self) -> np.ndarray:
+        return self._index._source
+
+    def size(self) -> int:
+        return self._size
+
+    def _found(self, rows: RadiusNeighbors, own: int | None) -> Found:
+        cargo = [values[rows.indices] for values in self._cargo]
+        found = Found(rows._replace(indices=rows.indices + self._first), cargo)
+        return found if own is None else found.only(found.rows.indices != own + rows.owners)
+
+    def search_nearest(self, queries: np.ndarray, own: int | None, k: int) -> Found:
+        """`own` is the row that the first query is, if the queries must not find themselves."""
+        width = min(k + (own is not None), self._size)
+        distances, rows = (
+            self._index.query(queries, width) if width else (np.empty(0), np.empty(0, int))
+        )
+        offsets = np.arange(len(queries) + 1) * width
+        return self._found(RadiusNeighbors(offsets, distances.ravel(), rows.ravel()), own)
+
+    def search_within(self, queries: np.ndarray, own: int | None, radii: Any) -> Found:
+        return self._found(self._index.query_radius(queries, radii, order="row"), own)
+
+
+def merged(parts: list[Found], k: int | None, by_row: bool) -> Found:
+    rows, order = radius_order([part.rows for part in parts], by_row=by_row)
+    cargo = zip(*(part.cargo for part in parts), strict=True)
+    found = Found(rows, [np.concatenate(values)[order] for values in cargo])
+    return found if k is None else found.first(k)

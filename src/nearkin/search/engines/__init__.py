@@ -1,0 +1,1 @@
+"""The ways to find candidate neighbours. `catalogue.py` lists them."""

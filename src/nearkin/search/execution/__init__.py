@@ -1,0 +1,1 @@
+"""Choose an engine for the queries, and run it on threads."""

@@ -1,0 +1,1 @@
+"""Metrics, and the dense, sparse and pairwise rows that are measured by them."""
