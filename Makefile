@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel stress fuzz bounds bench gpu
+.PHONY: demo test lint docs wheel stress fuzz bounds bench gpu
 
 demo: .venv/has-nearkin
 	$(BIN)/python examples/penguins.py build/demo
@@ -14,6 +14,10 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/docs. Any warning fails it.
+docs: .venv/has-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 # As a user gets it: built, and installed with no extras outside this folder.
 wheel:
@@ -33,8 +37,9 @@ fuzz: .venv/has-fuzz
 
 # For instance, on another CPU's layout: NEARKIN_LAYOUT=512-vnni make bounds.
 bounds: .venv/has-test
-	PYTHONPATH=tests $(BIN)/pytest -q -p bounds_plugin \
-		$(addprefix tests/test_,contract.py metrics.py index.py changes.py estimators.py auto.py)
+	PYTHONPATH=tests $(BIN)/pytest -q -p support.bounds_plugin \
+		$(addprefix tests/search/,engines/test_contract.py spaces/test_metrics.py test_index.py test_changes.py) \
+		tests/neighbors/test_vote.py tests/estimators/test_auto.py
 
 # For instance: make bench ONLY="gauss-128 uniform-3", or ONLY=--fresh.
 bench: .venv/has-peers
@@ -43,7 +48,7 @@ bench: .venv/has-peers
 # In the Python that has your CUDA build of torch, with nearkin, pytest and Hypothesis installed.
 gpu:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
-	$(PYTHON) -m pytest -q tests/test_device.py tests/test_tensors.py
+	$(PYTHON) -m pytest -q tests/search/engines/test_device.py tests/runtime/test_tensors.py
 	$(PYTHON) benchmarks/tensors.py cuda more
 
 .venv/has-nearkin: pyproject.toml
@@ -51,7 +56,7 @@ gpu:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/has-test .venv/has-lint .venv/has-fuzz: .venv/has-%: .venv/has-nearkin
+.venv/has-test .venv/has-lint .venv/has-docs .venv/has-fuzz: .venv/has-%: .venv/has-nearkin
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 

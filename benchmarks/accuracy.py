@@ -24,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import nearkin
 from nearkin.files.read.formats import ReadOptions, read_table
-from nearkin.learn.training import read_columns
+from nearkin.tables.inference import read_columns
 
 # file: target, whether it holds classes, and columns that would give it away
 TABLES = {

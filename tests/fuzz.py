@@ -21,11 +21,12 @@ import pyarrow as pa
 with atheris.instrument_imports(include=["nearkin"], exclude=["nearkin.search.kernels"]):
     from nearkin import Index, load
     from nearkin.files.read.formats import ReadOptions, read_table
-    from nearkin.learn.columns.coding import SCALINGS, Distance, Layout, coding_for
-    from nearkin.learn.columns.meaning import read_column, read_like
-    from nearkin.learn.columns.screening import likely_markers, reasons_to_leave_out
-    from nearkin.learn.columns.table import Table
     from nearkin.storage import archive
+    from nearkin.tables.encoder import TableEncoder
+    from nearkin.tables.inference import read_column, reasons_to_leave_out
+    from nearkin.tables.kinds.scale import SCALINGS
+    from nearkin.tables.raw_column import RawColumn
+    from nearkin.tables.table import Table
 
 SCRATCH = Path(tempfile.mkdtemp()) / "input"
 ODD = [None, True, 0, -1, 1, 2, 2**31, 2**40, 1e308, np.nan, "", "x", "cosine", [], {}, np.empty(0)]
@@ -83,8 +84,8 @@ def models(source):
         model, rows = load(SCRATCH), np.arange(3)
         if model.n_neighbors is None:  # which is allowed until it is needed
             model.n_neighbors = 1
-        model.predict(model._rows(rows, rows))
-        str(model.explain(model._rows(rows[:1], rows)))
+        model.predict(model._model.features.inputs(rows, rows))
+        str(model.explain(model._model.features.inputs(rows[:1], rows)))
 
 
 def text(source):
@@ -97,12 +98,12 @@ def check_column(table, place):
     """It reads the same as new rows as it did as training rows, and has finite coordinates."""
     column = read_column(table, place).tidied()
     column.shown(slice(None))
-    reasons_to_leave_out([column], len(column)), likely_markers([column])
+    reasons_to_leave_out([column], len(column)), column.likely_markers()
     if column.kind != "category":
-        np.testing.assert_array_equal(read_like(table, place, column), column.values)
+        np.testing.assert_array_equal(column.read(RawColumn(table, place)), column.values)
     for scaling in SCALINGS if not column.gaps.all() else ():
-        layout = Layout([coding_for(column, scaling)], np.ones(1), Distance("euclidean", 2.0))
-        assert np.isfinite(layout.points([column.values])).all()
+        encoder = TableEncoder.fit([column], scaling, 2.0)
+        assert np.isfinite(encoder.encode([column.values])).all()
 
 
 def columns(source):

@@ -1,7 +1,6 @@
 """The code in the docs and the docstrings runs."""
 
 import doctest
-import importlib
 import inspect
 import re
 import shlex
@@ -9,8 +8,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import pytest
+from matplotlib import pyplot
+from numpydoc.docscrape import NumpyDocString
 from typer.testing import CliRunner
 
 import nearkin
@@ -62,7 +64,8 @@ def test_the_links_and_source_files_of_a_page(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w ]", "", each).replace(" ", "-") for each in headings]
-    for source in re.findall(r"`((?:cli|files|learn|search)/[\w/]+\.py)`", text):
+    folders = "|".join(path.name for path in (ROOT / "src/nearkin").iterdir() if path.is_dir())
+    for source in re.findall(rf"`((?:{folders})/[\w/]+\.py)`", text):
         assert (ROOT / "src/nearkin" / source).exists()
 
 
@@ -80,12 +83,42 @@ def test_the_api_page_has_every_public_name():
     assert {*nearkin.__all__, *methods} <= listed
 
 
-@pytest.mark.parametrize(
-    "module", ["search.index", "estimators.classifiers", "estimators.auto", "estimators.choosing"]
-)
-def test_docstrings(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"nearkin.{module}"))
+def public_objects():
+    """Every public name, and each method that nearkin gives one, once."""
+    found = {name: getattr(nearkin, name) for name in nearkin.__all__}
+    for kind in filter(inspect.isclass, list(found.values())):
+        for name, member in inspect.getmembers(kind, callable):
+            function = inspect.unwrap(getattr(member, "__func__", member))
+            ours = str(getattr(function, "__module__", "")).startswith("nearkin")
+            if ours and not name.startswith("_") and function not in found.values():
+                found[f"{kind.__name__}.{name}"] = function
+    return found
+
+
+PUBLIC = public_objects()
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
+    failed, tried = doctest.DocTestRunner().run(test)
+    pyplot.close("all")
     assert tried > failed == 0
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_docstring_describes_the_whole_signature(name):
+    subject = PUBLIC[name]
+    sections, signature = NumpyDocString(inspect.getdoc(subject)), inspect.signature(subject)
+    is_result = inspect.isclass(subject) and not hasattr(subject, "save")
+    described = {entry.name.lstrip("*") for entry in sections["Parameters"] if entry.desc}
+    assert is_result or described == set(signature.parameters) - {"self", "cls"}
+    if inspect.isclass(subject):
+        assert sections["Attributes"]
+    else:
+        assert signature.return_annotation not in (signature.empty, Any)
+        assert bool(sections["Returns"]) == (signature.return_annotation is not None)
 
 
 def run_example(name, *arguments):

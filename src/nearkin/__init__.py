@@ -3,56 +3,58 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nearkin.storage import old_pickles
+
 if TYPE_CHECKING:
-    from nearkin.estimators.auto import AutoKNNClassifier, AutoKNNRegressor
-    from nearkin.estimators.choosing import choose_k
-    from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
-    from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
-    from nearkin.estimators.saving import load
-    from nearkin.estimators.unsupervised import (
-        KNeighborsTransformer,
-        NearestNeighbors,
-        RadiusNeighborsTransformer,
-        kneighbors_graph,
-        radius_neighbors_graph,
+    from nearkin.estimators.auto import AutoKNNClassifier as AutoKNNClassifier
+    from nearkin.estimators.auto import AutoKNNRegressor as AutoKNNRegressor
+    from nearkin.estimators.base import load as load
+    from nearkin.estimators.choosing import choose_k as choose_k
+    from nearkin.estimators.classifiers import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators.classifiers import (
+        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
     )
-    from nearkin.search.index import Index
+    from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators.unsupervised import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
+    from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin.explain.evidence import Neighbor as Neighbor
+    from nearkin.search.index import Index as Index
+    from nearkin.search.results import Neighbors as Neighbors
+    from nearkin.search.results import Plan as Plan
+    from nearkin.search.results import RadiusNeighbors as RadiusNeighbors
+    from nearkin.show.results import Curve as Curve
+    from nearkin.show.results import Evaluation as Evaluation
+    from nearkin.show.results import Explanation as Explanation
 
 __version__ = "0.4.0"
-__all__ = [
-    "AutoKNNClassifier",
-    "AutoKNNRegressor",
-    "Index",
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "KNeighborsTransformer",
-    "NearestNeighbors",
-    "RadiusNeighborsClassifier",
-    "RadiusNeighborsRegressor",
-    "RadiusNeighborsTransformer",
-    "choose_k",
-    "kneighbors_graph",
-    "load",
-    "radius_neighbors_graph",
-]
 
 # Numba and scikit-learn take a second to import, so each name is loaded when first used.
-_HOMES = {
-    "AutoKNNClassifier": "estimators.auto",
-    "AutoKNNRegressor": "estimators.auto",
-    "choose_k": "estimators.choosing",
-    "load": "estimators.saving",
-    "Index": "search.index",
-    "KNeighborsClassifier": "estimators.classifiers",
-    "RadiusNeighborsClassifier": "estimators.classifiers",
-    "KNeighborsRegressor": "estimators.regressors",
-    "RadiusNeighborsRegressor": "estimators.regressors",
-    "NearestNeighbors": "estimators.unsupervised",
-    "KNeighborsTransformer": "estimators.unsupervised",
-    "RadiusNeighborsTransformer": "estimators.unsupervised",
-    "kneighbors_graph": "estimators.unsupervised",
-    "radius_neighbors_graph": "estimators.unsupervised",
+_MODULES = {
+    "estimators.auto": ("AutoKNNClassifier", "AutoKNNRegressor"),
+    "estimators.base": ("load",),
+    "estimators.choosing": ("choose_k",),
+    "estimators.classifiers": ("KNeighborsClassifier", "RadiusNeighborsClassifier"),
+    "estimators.regressors": ("KNeighborsRegressor", "RadiusNeighborsRegressor"),
+    "estimators.unsupervised": (
+        "KNeighborsTransformer",
+        "NearestNeighbors",
+        "RadiusNeighborsTransformer",
+        "kneighbors_graph",
+        "radius_neighbors_graph",
+    ),
+    "explain.evidence": ("Neighbor",),
+    "search.index": ("Index",),
+    "search.results": ("Neighbors", "Plan", "RadiusNeighbors"),
+    "show.results": ("Curve", "Evaluation", "Explanation"),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 # The rest of sklearn.neighbors, handed on as it is, so that one import line can be changed whole.
 _LEFT_TO_SKLEARN = (
@@ -66,6 +68,8 @@ _LEFT_TO_SKLEARN = (
     "NeighborhoodComponentsAnalysis",
     "sort_graph_by_row_values",
 )
+
+old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

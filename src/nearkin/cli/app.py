@@ -49,7 +49,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 @contextlib.contextmanager
 def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
-    """The module that does the work, with whatever goes wrong told in one line."""
+    """Yield the module that does the work, and tell whatever goes wrong in one line."""
     from nearkin.runtime.progress import progress
     from nearkin.show.text import harmless
 
@@ -73,7 +73,7 @@ def _jobs(inputs: list[str | None], outputs: list[str | None]) -> Iterator[Any]:
 
 
 def _is_closed_pipe(error: Exception) -> bool:
-    """Windows calls a write to one an invalid argument."""
+    """Windows calls a write to a closed pipe an invalid argument."""
     invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
     return isinstance(error, BrokenPipeError) or (invalid and sys.platform == "win32")
 

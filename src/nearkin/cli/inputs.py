@@ -5,25 +5,25 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from nearkin.cli.options import Columns, Fitting, Reading
+from nearkin.cli.options import Columns, Fitting, Reading, as_flag
+from nearkin.explain.summary import summary_of
 from nearkin.files.read.formats import ReadOptions, read_parts, read_table
 from nearkin.files.read.headers import Expected
-from nearkin.learn.automatic import TableModel
-from nearkin.learn.columns.meaning import read_column
-from nearkin.learn.columns.table import Table, joined
-from nearkin.learn.columns.targets import holds_classes
-from nearkin.learn.fitting import fit_table
-from nearkin.learn.settings import Settings
-from nearkin.learn.stored import load_model
-from nearkin.learn.summary import summary_of
-from nearkin.learn.table_study import TableStudy
+from nearkin.neighbors.target_column import holds_classes
 from nearkin.runtime.progress import is_watched, progress
 from nearkin.show.text import harmless
 from nearkin.storage.archive import is_archive
+from nearkin.tables.inference import read_column
+from nearkin.tables.table import Table, joined
+from nearkin.tuning.evaluation import Predictor
+from nearkin.tuning.fitting import fit_table, table_predictor
+from nearkin.tuning.settings import TableSettings
+from nearkin.tuning.stored import load_model
+from nearkin.tuning.tuned_model import TunedModel
 
 
 def read_options(reading: Reading, *, new: bool = False) -> ReadOptions:
@@ -39,6 +39,7 @@ def read_options(reading: Reading, *, new: bool = False) -> ReadOptions:
         missing=tuple(reading.missing or ()),
         decimal={"point": ".", "comma": ","}.get(reading.decimal or ""),
         day_first={"dmy": True, "mdy": False}.get(reading.dates or ""),
+        option=as_flag,
     )
 
 
@@ -76,21 +77,18 @@ class Inputs:
             return read_table(self.path, self.options, self.notes, Expected(names))
 
     @functools.cached_property
-    def made(self) -> tuple[TableModel, Settings]:
+    def model(self) -> TunedModel:
         return self._loaded() if self.saved else self._fitted([])
 
-    @property
-    def model(self) -> TableModel:
-        return self.made[0]
+    def predictor(self) -> Predictor:
+        return table_predictor(self.model, self.model.settings)
 
-    def estimator(self) -> Any:
-        from nearkin.estimators.auto import estimator_for  # only folds need scikit-learn
-
-        return estimator_for(*self.made)
+    def aligned(self, table: Table) -> Table:
+        return self.model.features.table.aligned(table)
 
     def summary(self) -> list[str]:
-        lines = summary_of(self.model, TableStudy(self.model), brief=self.saved)
-        classes = self.model.training.classes
+        lines = summary_of(self.model, as_flag, brief=self.saved)
+        classes = self.model.output.classes
         guessed = not (self.saved or self._fitting.task) and classes is not None
         if guessed and len(classes) > 2 and all(map(str.isdigit, classes)):  # type: ignore[arg-type]
             lines.append(
@@ -98,17 +96,18 @@ class Inputs:
             )
         return lines + self.notes
 
-    def _loaded(self) -> tuple[TableModel, Settings]:
-        model, settings = load_model(self.path)
+    def _loaded(self) -> TunedModel:
+        model = load_model(self.path)
         given = vars(self._fitting) | vars(self._columns) | {"group": self._group}
-        if given["target"] == model.training.target_name:
+        if given["target"] == model.targets.name:
             del given["target"]
         if fixed := next((name for name, value in given.items() if value), None):
-            option = f"-{fixed}" if len(fixed) == 1 else f"--{fixed.replace('_', '-')}"
-            raise ValueError(f"{self.path} is already fitted, so {option} needs the table instead")
-        return model, settings
+            raise ValueError(
+                f"{self.path} is already fitted, so {as_flag(fixed)} needs the table instead"
+            )
+        return model
 
-    def _fitted(self, void: list[str]) -> tuple[TableModel, Settings]:
+    def _fitted(self, void: list[str]) -> TunedModel:
         table, given = self.table, self._fitting
         if given.target is None:
             raise ValueError(
@@ -124,8 +123,7 @@ class Inputs:
             raise ValueError(
                 "--balanced is for classes; add --task classification if that is meant"
             )
-        settings = Settings(
-            classes,
+        common = TableSettings(
             given.k,
             weights=given.weights,
             metric=given.metric,
@@ -137,24 +135,29 @@ class Inputs:
             keep=named["keep"],
             categorical=named["categorical"],
             missing=list(self.options.missing),
-            class_weight="balanced" if given.balanced else None,
-            any_k=given.any_k,
         )
-        watched = dataclasses.replace(settings, progress=is_watched())
-        return fit_table(table, table.names[place], None, watched), settings
+        settings = vars(common)
+        if classes:
+            settings |= {
+                "class_weight": "balanced" if given.balanced else None,
+                "any_k": given.any_k,
+            }
+        watched = settings | {"progress": is_watched()}
+        model = fit_table(table, table.names[place], None, watched, classify=classes)
+        return dataclasses.replace(model, settings=settings)
 
     def groups(self) -> np.ndarray | None:
         if not self._group:
             return None
         column = read_column(self.table, self.table.locate(self._group), categorical=True)
-        return column.values[self.model.training.used]
+        return column.values[self.model.samples.used]
 
     def is_train(self, path: str) -> bool:
         alike = "-" not in (path, self.path) and self.options == self._new_options
         return alike and os.path.samefile(path, self.path)
 
     def parts(self, path: str, *, whole: bool = False, empty_rows: bool = True) -> Iterator[Table]:
-        training = self.model.training
+        training = self.model.features.table
         levels = {level for column in training.kept for level in column.levels}
         expected = Expected(training.header, levels)
         options = dataclasses.replace(self._new_options, keeps_empty_rows=empty_rows)
@@ -164,21 +167,20 @@ class Inputs:
         return joined(list(self.parts(path, whole=True, empty_rows=empty_rows)))
 
     def unknown_rows(self) -> Table | None:
-        """Those of TRAIN that have no target."""
-        if self.saved or self.model.training.used.all():
-            return None
-        return self.table.take(np.flatnonzero(~self.model.training.used))
+        """Return those of TRAIN's rows that have no target."""
+        used = cast(np.ndarray, self.model.samples.used)
+        return None if self.saved or used.all() else self.table.take(np.flatnonzero(~used))
 
     def suit(self, new: Table) -> Table:
         """Fit again without any column that the new rows cannot fill, such as a final price."""
-        model = self.model
-        void = model.void_among(model.read(new.take(np.flatnonzero(~new.empty_rows()))))
+        features, filled = self.model.features, new.take(np.flatnonzero(~new.empty_rows()))
+        void = features.void_among(features.encoder.read(self.aligned(filled)))
         dropped = []
         if void and not self.saved:
             kept = named_columns(self.table, self._columns)["keep"]
             dropped = [name for name in void if name not in kept]
-        if 0 < len(dropped) < len(model.columns):
-            self.made = self._fitted(dropped)
+        if 0 < len(dropped) < len(features.names):
+            self.model = self._fitted(dropped)
             self.notes.append(f"The rows to predict leave {dropped} empty, so that was dropped.")
         elif void:
             self.notes.append(

@@ -12,21 +12,25 @@ import pyarrow as pa
 
 from nearkin.cli import row_selection
 from nearkin.cli.inputs import Inputs, named_columns, read_options
-from nearkin.cli.options import Columns, Reading
+from nearkin.cli.options import Columns, Reading, as_flag
+from nearkin.explain.evidence import evidence_for
+from nearkin.explain.report import report_on, with_choices
+from nearkin.explain.summary import method_of
 from nearkin.files.read.formats import ReadOptions, read_array, read_table
 from nearkin.files.read.headers import Expected
 from nearkin.files.write.formats import batch_of, rounded, writer_for
 from nearkin.files.write.predictions import predictions
-from nearkin.learn.columns.measuring import Measured
-from nearkin.learn.columns.table import Table
-from nearkin.learn.stored import save_model
-from nearkin.learn.summary import counted
-from nearkin.learn.table_study import TableStudy
 from nearkin.runtime.progress import progress
 from nearkin.search.alignment import check_latitude_first
 from nearkin.search.index import Index
 from nearkin.search.spaces.catalogue import POWERS
+from nearkin.show.results import Curve, Evaluation, Explanation
 from nearkin.show.text import harmless
+from nearkin.tables.table import Table, counted
+from nearkin.tasks.similar_rows import RowPoints
+from nearkin.tuning.evaluation import cross_validate, evaluate_on
+from nearkin.tuning.folds import training_folds
+from nearkin.tuning.stored import save_model
 
 _USUAL_NEIGHBORS = 5
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
@@ -41,7 +45,7 @@ def _print(text: str) -> None:
 
 
 def _drawer(path: str | None) -> Callable[[Callable[[Any], Any]], None]:
-    """Refuses an unknown extension at once."""
+    """Return a function that draws to the path. An unknown extension is refused at once."""
     if path is None:
         return lambda draw: None
     if not path.lower().endswith(_PICTURES):
@@ -60,7 +64,7 @@ def _warn_of_own_votes(given: Inputs, new: str) -> None:
 
 
 def fit(given: Inputs, output: str) -> None:
-    save_model(output, *given.made)
+    save_model(output, given.model)
     _tell([*given.summary(), f"Saved {output}, which holds the training rows."])
 
 
@@ -96,9 +100,18 @@ def evaluate(
 ) -> None:
     if test and given.is_train(test):
         raise ValueError(f"{test} holds the training rows; leave out --test to cross-validate")
-    draw, model = _drawer(plot), given.estimator()
+    draw, predictor = _drawer(plot), given.predictor()
     with progress("Evaluating"):
-        result = model.evaluate(given.read(test) if test else None, cv=folds, groups=given.groups())
+        if not test:
+            held_out = cross_validate(
+                predictor, *training_folds(given.model, folds, given.groups())
+            )
+        elif folds or given.groups() is not None:
+            raise ValueError("give either rows to test on, or folds and groups, but not both")
+        else:
+            table, found = given.model.labelled(given.aligned(given.read(test)), None)
+            held_out = evaluate_on(predictor, table, found.y)
+    result = Evaluation(**vars(held_out))
     draw(result.plot)
     _tell(given.summary())
     _print(json.dumps(result.to_dict()) if as_json else str(result))
@@ -106,7 +119,7 @@ def evaluate(
 
 def choose_k(given: Inputs, most: int | None, output: str | None, plot: str | None) -> None:
     write, draw, model = writer_for(output, raw=False), _drawer(plot), given.model
-    curve = model.curve_to(most) if most else model.tuned.curve
+    curve = Curve(**vars(model.curve_to(most) if most else model.curve))
     draw(curve.plot)
     _tell(given.summary() + str(curve).splitlines()[:1] + curve.notes * bool(most))
     errors = [rounded(part, 5) for part in (curve.errors, curve.standard_errors)]
@@ -114,7 +127,7 @@ def choose_k(given: Inputs, most: int | None, output: str | None, plot: str | No
 
 
 def _row_to_explain(given: Inputs, new: str | None, selection: row_selection.RowSelection) -> Table:
-    training = given.model.training
+    training = given.model.features.table
     if new:
         return selection.row_of(given.suit(given.read(new, empty_rows=True)), given.notes)
     if selection.describes_a_row(training):
@@ -122,7 +135,7 @@ def _row_to_explain(given: Inputs, new: str | None, selection: row_selection.Row
     if given.saved or selection == row_selection.RowSelection([], None, None):
         raise ValueError("say what to explain: a table and --row, or values as name=value")
     row = selection.row_of(given.table, given.notes)
-    if np.isin(np.asarray(row.labels), np.asarray(training.labels)).any():
+    if np.isin(np.asarray(row.labels), np.asarray(given.model.samples.labels)).any():
         given.notes.append("This is a training row, so it votes for itself.")
     elif unknown := given.unknown_rows():
         given.suit(unknown)
@@ -134,9 +147,9 @@ def explain(
 ) -> None:
     draw, row = _drawer(plot), _row_to_explain(given, new, row_selection.RowSelection(*selection))
     with progress("Searching"):
-        why = TableStudy(given.model).explain(row)
+        why = Explanation(**vars(evidence_for(given.model, given.aligned(row))))
     draw(why.plot)
-    _tell([line for line in given.summary() if line != why.study.method])
+    _tell([line for line in given.summary() if line != method_of(given.model)])
     _print(why.to_json(ensure_ascii=False) if as_json else str(why))
 
 
@@ -144,18 +157,19 @@ def report(given: Inputs, new: str | None, output: str, folds: int | None) -> No
     if new:
         _warn_of_own_votes(given, new)
     rows = given.read(new) if new else given.unknown_rows()
-    if rows is not None:
-        given.suit(rows)
-    model = given.estimator()
+    rows = None if rows is None else given.aligned(given.suit(rows))
     with progress("Writing the report"):
-        model.report(output, rows, cv=folds, groups=given.groups())
+        from nearkin.show.pages import write_report
+
+        found = report_on(given.predictor(), rows, folds, given.groups())
+        write_report(with_choices(found, given.model, as_flag), output)
     _tell([*given.summary(), f"Wrote {output}."])
 
 
 def _filled_rows(
     path: str, options: ReadOptions, notes: list[str], expected: Expected
 ) -> tuple[Table, np.ndarray]:
-    """A file's rows that are not empty, and their numbers among all its rows."""
+    """Read a file's rows that are not empty, and their numbers among all its rows."""
     table = read_table(path, dataclasses.replace(options, keeps_empty_rows=True), notes, expected)
     filled = np.flatnonzero(~table.empty_rows())
     return (table.take(filled) if len(filled) < len(table) else table), filled
@@ -178,9 +192,9 @@ def neighbors(
         if rows is None or scale != "none" or columns != Columns() or (queries and asked is None):
             table, row_numbers = _filled_rows(data, read_options(reading), notes, Expected())
             p = metric["p"] or POWERS.get(metric["metric"], 2)
-            measured = Measured(table, scale, p, **named_columns(table, columns))
+            measured = RowPoints(table, scale, p, **named_columns(table, columns))
             if metric["metric"] == "haversine":
-                check_latitude_first([column.name for column in measured.columns], table.source)
+                check_latitude_first(measured.names, table.source)
             notes += [f"Left out {name!r} ({why})." for name, why in measured.left_out.items()]
             rows, query_numbers = measured.points(table), row_numbers
             if queries:

@@ -86,6 +86,13 @@ class Fitting:
     any_k: Annotated[bool, _option("Let the chosen k be 1 or even.", "--any-k")] = False
 
 
+def as_flag(name: str, *values: Any) -> str:
+    """Spell an option and its values as they would be typed."""
+    flag = f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+    typed = (value if str(value).isalnum() else repr(value) for value in values)
+    return " ".join(f"{flag} {value}" for value in typed) or flag
+
+
 def spread(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of any argument that is one of the groups above, as options."""
     parameters = inspect.signature(command).parameters.values()

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from nearkin.cli.options import as_flag
 from nearkin.files.read.formats import ReadOptions
-from nearkin.learn.columns.meaning import read_column
-from nearkin.learn.columns.table import Table
-from nearkin.learn.training import Training
+from nearkin.tables.kinds.category import CategoryColumn
+from nearkin.tables.raw_column import RawColumn
+from nearkin.tables.table import Table
+from nearkin.tables.typed_table import TypedTable
 
 
 class RowSelection(NamedTuple):
@@ -26,28 +28,29 @@ class RowSelection(NamedTuple):
             values[table.names[table.locate(name.strip())]] = value
         return values
 
-    def _typed(self, training: Training) -> dict[str, str]:
+    def _typed(self, training: TypedTable) -> dict[str, str]:
         return self._values(Table(training.header, [], file="the training table"))
 
-    def describes_a_row(self, training: Training) -> bool:
-        """Rather than only naming one, by columns such as an ID."""
+    def describes_a_row(self, training: TypedTable) -> bool:
+        """Say whether the values describe a row, and do not only name one, as an ID does."""
         given = self._typed(training)
         return any(column.name in given for column in training.kept)
 
-    def typed_row(self, training: Training, options: ReadOptions) -> Table:
+    def typed_row(self, training: TypedTable, options: ReadOptions) -> Table:
         values = self._typed(training)
         if absent := [column.name for column in training.kept if column.name not in values]:
             raise ValueError(f"give a value for {absent}, or leave it empty as in '{absent[0]}='")
         cells = [pa.array([values.get(name, "")]) for name in training.header]
         lines = np.ones(1, int)
-        return Table(training.header, cells, True, lines, "the command", options.spelling())
+        spelling = options.spelling()
+        return Table(training.header, cells, True, lines, "the command", spelling, option=as_flag)
 
     def row_of(self, table: Table, notes: list[str]) -> Table:
         chosen, asked = np.ones(len(table), bool), []
         if self.line:
             chosen, asked = np.asarray(table.labels) == self.line, [f"on line {self.line}"]
         for name, value in self._values(table).items():
-            column = read_column(table, table.find(name), categorical=True)
+            column = CategoryColumn.from_text(RawColumn(table, table.find(name)))
             chosen &= column.values == column.code_of(value.strip(), ("",))
             asked.append(f"with {value!r} in {name!r}")
         rows, which = np.flatnonzero(chosen), "".join(f" {words}" for words in asked)

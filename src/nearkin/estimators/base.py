@@ -1,279 +1,170 @@
-"""What every estimator shares: fitting an index, and checking queries."""
+"""What every estimator shares: it holds one model, and saves it."""
 
-import contextlib
-import warnings
-from collections.abc import Iterator
-from typing import Any
+import abc
+import dataclasses
+import os
+from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.base import MultiOutputMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators.parameters import TREES, check_algorithm, check_settings, effective_metric
-from nearkin.estimators.saving import Savable
+import nearkin
+from nearkin.neighbors.model import Model
 from nearkin.runtime import tensors
-from nearkin.search import alignment
-from nearkin.search.index import Index
-from nearkin.search.spaces.catalogue import device_metric
-from nearkin.search.spaces.mapped_metrics import Haversine
-from nearkin.search.spaces.pairwise import Blocks
-from nearkin.search.sparse_graph import GraphIndex
-from nearkin.search.validation import check_conversion, is_dask, is_sparse
-from nearkin.storage.checks import is_of, require
-
-PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-    leaf_size : int, default=30
-        Both are taken for scikit-learn's sake. The fastest engine is chosen whatever they say.
-    metric : str or callable, default="minkowski"
-        Any that scikit-learn takes, or "inner_product" (largest first, reported negated).
-    p : float, default=2
-        Minkowski's power: 1 is Manhattan and 2 is Euclidean.
-    metric_params : dict, optional
-        `w` (column weights), `V` for "seuclidean", `VI` for "mahalanobis", or a function's own.
-    n_jobs : int, optional
-        Threads. By default, every core that this process may use.
-    device : str or torch.device, optional
-        Where to search, such as "cuda". By default, where the fitted rows are."""
+from nearkin.storage import archive, format1, old_pickles
 
 
-def is_plain(values: Any) -> bool:
-    """Whether this is an array of numbers. scikit-learn's checks would outlast a small search."""
-    return type(values) is np.ndarray and values.dtype.kind in "biuf" and values.size > 0
+class Estimator(BaseEstimator, abc.ABC):
+    """Its settings are the fields of a dataclass. A call that fails leaves its model as it was."""
 
-
-class NeighborsBase(MultiOutputMixin, Savable):
-    algorithm: str
-    metric: Any
-    n_jobs: int | None
-    device: Any = None
-    _home: Any = None  # the device of the fitted rows, if they were a tensor
-    _index: Any
-    _column_names: list[str] | None = None  # even those that scikit-learn would not notice
+    _model: Any
+    _FIXED_BY_FIT: ClassVar[tuple[str, ...]] = ()  # settings that matter to a restored model
+    _DOC_PARTS: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{parameters}", PARAMETERS)
+        for name, text in cls._DOC_PARTS.items():
+            cls.__doc__ = cls.__doc__ and cls.__doc__.replace(f"{{{name}}}", text)
 
-    @contextlib.contextmanager
-    def _unchanged_if_refused(self) -> Iterator[None]:
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    @abc.abstractmethod
+    def _check(self, settings: dict[str, Any]) -> None: ...
 
-    def _fit(self, X: Any, **spread: Any) -> None:
-        check_settings(self)
-        self.effective_metric_, parameters = effective_metric(self)
-        self._column_names = alignment.column_names(X)
-        X, self.effective_metric_params_ = alignment.for_metric(X, self.metric, parameters)
-        if hasattr(X, "_fit_X"):  # a fitted estimator
-            X = X._fit_X
-        elif hasattr(X, "query_radius") and hasattr(X, "data"):  # one of scikit-learn's trees
-            X = np.asarray(X.data)
-        self._home = tensors.device_of(X)
-        if is_dask(X):
-            from nearkin.search.distributed.index import as_array
+    @abc.abstractmethod
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        """Return the fitted attributes that show this model."""
 
-            X = as_array(X, "X")
-            self._validate(np.zeros((1, *X.shape[1:])), reset=True)
-            if self._column_names and not alignment.merely_count(self._column_names):
-                self.feature_names_in_ = np.array(self._column_names, object)
-        else:
-            X = self._validate(self._searchable(X), reset=True)
-        check_algorithm(
-            self.algorithm,
-            self.effective_metric_,
-            self.effective_metric_params_,
-            sparse=is_sparse(X),
-        )
-        self._index, self.n_samples_fit_ = self._index_of(X, **spread), X.shape[0]
-        self._allowed: np.ndarray | None = None
+    @abc.abstractmethod
+    def _inputs(self, model: Any, X: Any) -> Any:
+        """Check new rows, and return them as the model's features take them."""
 
-    def _index_of(self, X: Any, **spread: Any) -> Any:
-        metric, parameters, p = self.effective_metric_, dict(self.effective_metric_params_), None
-        if metric == "precomputed" and is_sparse(X):
-            return GraphIndex(X)
-        if hasattr(metric, "pairwise"):
-            metric = Blocks(metric.pairwise)
-        elif metric == "pyfunc":
-            metric = parameters.pop("func")
-        elif metric == "mahalanobis" and parameters.get("V") is not None:
-            covariance = parameters.pop("V")
-            if parameters.get("VI") is None:
-                parameters["VI"] = np.linalg.inv(covariance)
-        elif metric == "haversine":
-            metric = _any_haversine(X, self.algorithm)
-        elif not callable(metric):
-            p = parameters.pop("p", None)
-            metric, p = ("minkowski", p) if metric in ("minkowski", "p") else (metric, None)
-        return Index(
-            X,
-            metric,
-            p=p,
-            metric_params=parameters,
-            n_jobs=self.n_jobs,
-            device=self.device,
-            **spread,
-        )
+    @abc.abstractmethod
+    def _to_stored(self, model: Any) -> Any: ...
 
-    def _restrict(self, allowed: np.ndarray) -> None:
-        self._allowed = allowed
-        self._index._restrict(allowed)
+    @abc.abstractmethod
+    def _from_stored(self, stored: Any, settings: dict[str, Any]) -> Model: ...
 
-    def _searchable(self, X: Any) -> Any:
-        """A table on a device stays there, if it can be searched there."""
-        X, metric = tensors.stacked(X), self.effective_metric_
-        if tensors.is_off_host(X) and X.ndim == 2 and len(X) and device_metric(metric, None, {}):
-            return X
-        return tensors.to_host(X)
+    def _settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def _delivered(self, result: Any, X: Any) -> Any:
-        """An array, or a list of them, as tensors if the question came as one."""
-        device = self._home if X is None else tensors.device_of(X)
+    def _fitted(self) -> Any:
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model
+
+    def _adopt(self, model: Model) -> Self:
+        attributes = self._attributes(model)
+        self.__dict__.update(attributes, _model=model)
+        if "feature_names_in_" not in attributes:
+            self.__dict__.pop("feature_names_in_", None)
+        return self
+
+    def _adopt_from(self, fitted: Self, model: Model | None = None) -> Self:
+        """Take the state of a copy, on which a call of several steps has gone well."""
+        self.__dict__.update(vars(fitted))
+        return self._adopt(model or fitted._model)
+
+    def _delivered(self, model: Model, result: Any, X: Any) -> Any:
+        """Turn an array, or a list of them, into tensors if the question came as one."""
+        device = model.features.home if X is None else tensors.device_of(X)
         if isinstance(result, list):
             return [tensors.on_device(part, device) for part in result]
         return tensors.on_device(result, device)
 
-    def _validate(self, X: Any, *, reset: bool) -> Any:
-        if not reset and tensors.is_tensor(X):
-            return X  # the index checks its width
-        if reset and (is_plain(X) or tensors.is_tensor(X)) and X.ndim == 2:
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return X
-        # The index checks every value as it copies it, and names the row and column at fault.
-        formats = True if self.metric == "precomputed" else "csr"
-        rows = validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
-        check_conversion(X, rows, "X")
-        return rows
-
-    @property
-    def _names(self) -> list[str] | None:
-        seen = vars(self).get("feature_names_in_")
-        return self._column_names if seen is None else seen.tolist()
-
-    def _aligned(self, X: Any) -> Any:
-        """A frame with other names is refused as in scikit-learn, wherever that would notice."""
-        names = self._names
-        framed = hasattr(X, "columns") and not is_dask(X) and hasattr(self, "feature_names_in_")
-        if framed and (own := alignment.column_names(X) or []) != names:
-            if not alignment.merely_count(own):
-                validate_data(self, X, reset=False, skip_check_array=True)
-        elif framed:
-            return X
-        return alignment.queries_for(names, self.metric, X, "X")
-
-    def _search(self, X: Any) -> tuple[Any, Any]:
-        """The index to ask, and the queries as it takes them."""
-        if "_index" not in vars(self):
-            check_is_fitted(self, "_index")
-        if X is None:
-            return self._index, X
-        if type(X) is not np.ndarray:
-            X = self._aligned(X)
-            if is_dask(X) and hasattr(self._index, "blocks"):
-                return self._index, X
-            X = self._searchable(X)
-        queries = self._at_a_glance(X)
-        if queries is not None:
-            check_conversion(X, queries, "X")
-            return self._index, queries
-        queries, index = self._validate(X, reset=False), self._index
-        if is_sparse(queries) and not getattr(index, "_sparse", True):
-            if self.algorithm in TREES:
-                raise ValueError(
-                    f"algorithm={self.algorithm!r} takes no sparse queries; use algorithm='auto'"
-                )
-            if self.metric == "precomputed":
-                index = GraphIndex(self._fit_X)
-                if self._allowed is not None:
-                    index._restrict(self._allowed)
-        return index, queries
-
-    def _at_a_glance(self, X: Any) -> np.ndarray | None:
-        """The queries, if they are plainly in order."""
-        names = vars(self).get("feature_names_in_")
-        if names is None and type(X) in (np.ndarray, list):
-            try:
-                queries = np.asarray(X)
-            except ValueError:
-                return None
-        elif (
-            names is not None
-            and hasattr(X, "iloc")
-            and hasattr(X, "columns")
-            and X.columns.tolist() == names.tolist()
-        ):
-            queries = X.to_numpy()
-        else:
-            return None
-        return (
-            queries if is_plain(queries) and queries.shape[1:] == (self.n_features_in_,) else None
-        )
-
-    @property
-    def _voters(self) -> int:
-        return (
-            self.n_samples_fit_ if self._allowed is None else int(np.count_nonzero(self._allowed))
-        )
-
-    @property
-    def _fit_X(self) -> Any:
-        return self._index._source
-
-    def _nameless_settings(self) -> dict[str, Any]:
-        settings = super()._nameless_settings()
-        if settings.get("metric_params"):
-            settings["metric_params"] = self._ordered_parameters()
-        return settings
-
-    def _ordered_parameters(self) -> dict[str, Any]:
-        """`metric_params`, with any that carry names as arrays in the columns' order."""
-        ordered = self.effective_metric_params_
-        return {
-            key: ordered.get(key, value) if alignment.column_names(value) else value
-            for key, value in (self.metric_params or {}).items()
+    def _content(self, model: Model) -> dict[str, Any]:
+        fixed = {
+            name: model.settings[name] for name in self._FIXED_BY_FIT if name in model.settings
         }
+        return {"settings": fixed, "fitted": self._to_stored(model)}
 
-    def _stored(self) -> dict[str, Any]:
-        names = vars(self).get("feature_names_in_")
-        return {
-            "X": tensors.to_host(self._fit_X),
-            "names": None if names is None else list(names),
-            "column_names": self._column_names,
-        }
+    def _restore(self, stored: dict[str, Any]) -> Self:
+        settings = self._settings() | stored["settings"]
+        return self._adopt(self._from_stored(stored["fitted"], settings))
 
-    def _restore(self, stored: dict[str, Any]) -> None:
-        self._fit(stored["X"])
-        self._column_names = stored.get("column_names")
-        require(is_of(self._column_names, list[str] | None), "column_names")
-        if (names := stored["names"]) is not None:
-            require(is_of(names, list[str]) and len(names) == self.n_features_in_, "names")
-            self.feature_names_in_ = np.array(names, object)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, whole or not at all, for `nearkin.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It holds the training rows.
+
+        Raises
+        ------
+        TypeError
+            If the model holds a function or is of a subclass, since a file holds no code.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.KNeighborsClassifier(3).fit([[0], [1], [8], [9]], list("aabb"))
+        >>> model.save("model.nearkin")
+        """
+        stored, kind = self._content(self._fitted()), type(self).__name__
+        if kind not in nearkin.__all__ or getattr(nearkin, kind) is not type(self):
+            raise TypeError(f"cannot save a {kind}: a saved file holds no code, so no subclass")
+        # With no device, it opens anywhere.
+        settings = self._settings() | stored["settings"] | {"device": None}
+        fitted = {name: value for name, value in stored["fitted"].items() if name != "home"}
+        archive.save(path, kind, {"settings": settings, "fitted": fitted})
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self.__dict__.copy()
+        state.pop("_growth", None)
+        if model := state.pop("_model", None):
+            derived = self._attributes(model)
+            state = {name: value for name, value in state.items() if name not in derived}
+            state["_stored"] = {"version": format1.VERSION, **self._content(model)}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(old_pickles.upgraded_estimator(state))
+        if stored := self.__dict__.pop("_stored", None):
+            archive.check_version(stored["version"], "the pickle")
+            self._restore(stored)
+
+    def __copy__(self) -> Self:
+        """The copy shares the model, which never changes, but not the lock for growing it."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        other.__dict__.pop("_growth", None)
+        return other
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_index" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        return tags
+        return "_model" in vars(self)
 
 
-def _any_haversine(X: np.ndarray, algorithm: str) -> Any:
-    """scikit-learn takes any angle, and under "brute" counts the columns only when it searches."""
-    if X.shape[1] != 2 and algorithm == "brute":
-        from sklearn.metrics.pairwise import haversine_distances
+def load(path: str | os.PathLike[str]) -> Estimator:
+    """Open a model that `save` wrote. The file holds only data, so no code of its own is run.
 
-        return Blocks(haversine_distances)
-    if (latitude := abs(X[:, 0]).max()) > np.float32(np.pi / 2):
-        warnings.warn(
-            f"X has a latitude of {latitude}, beyond the poles; haversine takes latitude, then "
-            "longitude, in radians",
-            stacklevel=5,
-        )
-    return Haversine(X.shape[1], any_angle=True)
+    Parameters
+    ----------
+    path : str or path
+        The file to open.
+
+    Returns
+    -------
+    estimator
+        A fitted estimator of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, holds an index, or is in a newer format.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> model = nearkin.KNeighborsClassifier(3).fit([[0], [1], [8], [9]], list("aabb"))
+    >>> model.save("model.nearkin")
+    >>> nearkin.load("model.nearkin").predict([[2]]).tolist()
+    ['a']
+    """
+    with archive.opened(path) as (kind, content):
+        made: Any = getattr(nearkin, kind) if kind in nearkin.__all__ else None
+        if not (isinstance(made, type) and issubclass(made, Estimator)):
+            raise archive.WrongKind(
+                f"{os.fspath(path)} holds no model; for an index, use Index.load"
+            )
+        estimator = made(**content["settings"])
+        estimator._check(content["settings"])
+        return estimator._restore(content)

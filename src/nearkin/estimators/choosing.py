@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.folds import folds_of
-from nearkin.learn import weights as kernels
-from nearkin.learn.ballots import check_reachable
-from nearkin.learn.columns.targets import are_classes
-from nearkin.learn.labels import as_labels, encode
-from nearkin.learn.tuning import sweep
-from nearkin.learn.tuning.curve import Curve
+from nearkin.neighbors import weights as kernels
+from nearkin.neighbors.ballots import check_reachable
+from nearkin.neighbors.classes import encode_classes
+from nearkin.neighbors.target_column import are_classes
 from nearkin.runtime import tensors
 from nearkin.runtime.threads import slices
 from nearkin.search import alignment, validation
 from nearkin.search.index import Index
 from nearkin.search.results import without_own
+from nearkin.show.results import Curve
+from nearkin.tables.labels import as_labels
+from nearkin.tuning import sweep
+from nearkin.tuning.folds import folds_of
 
 _USUAL_KS = 50
 _SEARCHED_AT_ONCE = 2**22  # neighbours
@@ -35,12 +36,13 @@ def choose_k(
     any_k: bool = False,
     **search: Any,
 ) -> Curve:
-    """The error of `KNeighborsClassifier` or `KNeighborsRegressor` for each k, on `X` as it is.
+    """Measure the error of `KNeighborsClassifier` or `KNeighborsRegressor` for each k.
 
     Parameters
     ----------
-    X : array-like, tensor or sparse matrix of numbers
-    y : classes or amounts
+    X : array-like, tensor or sparse matrix of shape (rows, columns)
+        Numbers, which are used as they are.
+    y : array-like of classes or amounts
         Words, and up to 20 whole numbers that repeat, are classes; so are integers that number
         more classes from 0 or 1. Give `scoring` to say otherwise.
     ks : whole numbers, optional
@@ -58,9 +60,20 @@ def choose_k(
     **search
         `metric`, `p`, `metric_params`, `n_jobs` and `device`, as for `Index`.
 
+    Returns
+    -------
+    Curve
+        The error of each k, with the best k and the elbow.
+
+    Raises
+    ------
+    ValueError
+        If the rows or targets cannot be used, or a k is more than a fold has rows.
+
     Examples
     --------
-    >>> choose_k([[0], [1], [10], [11]], ["a", "a", "b", "b"], ks=[1, 3]).errors
+    >>> import nearkin
+    >>> nearkin.choose_k([[0], [1], [10], [11]], ["a", "a", "b", "b"], ks=[1, 3]).errors
     array([0., 1.])
     """
     if unknown := set(search) - {"metric", "p", "metric_params", "algorithm", "n_jobs", "device"}:
@@ -109,7 +122,7 @@ def _as_rows(X: Any) -> Any:
     if tensors.is_off_host(X := tensors.stacked(X)):
         return X
     X = tensors.to_host(X)
-    rows = X.tocsr() if validation.is_sparse(X) else validation.as_table(X, "X")
+    rows = X.tocsr() if validation.is_sparse(X) else validation.as_numbers(X, "X")
     validation.check_rows(rows)
     return rows
 
@@ -131,12 +144,12 @@ def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, st
     if scoring not in scores:
         raise ValueError(f"scoring must be one of {', '.join(scores)}, not {scoring!r}")
     if scoring in sweep.CLASS_SCORES:
-        classes, codes = encode(labels)
+        classes, codes = encode_classes(labels)
         if len(classes) < 2:
             raise ValueError(f"y has one class, {classes.tolist()[0]!r}, so no k is better")
         return codes, scoring
     targets = np.empty((count, 1))
-    validation.copy_checked(validation.as_table(labels[:, None], "y"), targets, "y", 0)
+    validation.copy_checked(validation.as_numbers(labels[:, None], "y"), targets, "y", 0)
     sweep.check_spread(targets)
     return targets[:, 0], scoring
 

@@ -1,26 +1,25 @@
 """scikit-learn's methods for finding neighbours, as arrays and as graphs."""
 
-import numbers
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from nearkin.estimators.base import NeighborsBase
-from nearkin.learn.ballots import split
+from nearkin.estimators.arrays import ArrayEstimator
+from nearkin.neighbors.ballots import split
+from nearkin.neighbors.model import Model
 from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import check_same_rows, row_index
+from nearkin.search.protocol import Order
+from nearkin.search.results import Neighbors
+
+Graph: TypeAlias = csr_matrix | csr_array
 
 
-def _graph(
-    offsets: np.ndarray, distances: np.ndarray, indices: np.ndarray, mode: str, rows: int
-) -> Any:
-    kind = (
-        scipy.sparse.csr_array
-        if get_config()["sparse_interface"] == "sparray"
-        else scipy.sparse.csr_matrix
-    )
+def _graph(offsets: np.ndarray, distances: Any, indices: Any, mode: str, rows: int) -> Graph:
+    kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
     values = distances if mode == "distance" else np.ones(len(indices))
     return kind((values, indices, offsets), shape=(len(offsets) - 1, rows))
 
@@ -33,59 +32,95 @@ def _check_mode(mode: str) -> None:
         )
 
 
-class KNeighborsMixin(NeighborsBase):
+class KNeighborsMixin(ArrayEstimator):
     n_neighbors: int
-
-    def _checked_k(self, k: Any, queries: Any) -> int:
-        k = self.n_neighbors if k is None else k
-        if type(k) is not int and not isinstance(k, numbers.Integral):
-            raise (ValueError if isinstance(k, numbers.Real) and k <= 0 else TypeError)(
-                f"n_neighbors must be a whole number from 1, not {k!r}"
-            )
-        k = int(k)
-        if not 0 < k <= self._voters - (queries is None):
-            count = self.n_samples_fit_ if queries is None else queries.shape[0]
-            raise ValueError(
-                f"Expected 0 < n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self._voters}, n_samples = {count}"
-                + " (rows of weight 0 are not counted)"
-                * (self._allowed is not None)
-            )
-        return k
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """The distances to each query's nearest rows and their numbers, or the numbers alone.
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | NDArray[np.int64]:
+        """Find each query's nearest fitted rows. Equal distances go to the lower row.
 
-        With `X=None` the queries are the fitted rows, and each is left out of its own answer.
+        Parameters
+        ----------
+        X : array-like of shape (queries, columns), optional
+            By default the fitted rows, each left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's own.
+        return_distance : bool, default=True
+            If False, only the indices are returned.
+
+        Returns
+        -------
+        distances, indices : ndarray of shape (queries, n_neighbors)
+            The neighbours, nearest first.
+
+        Raises
+        ------
+        ValueError
+            If the rows do not have the fitted columns, or too few rows are fitted.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.NearestNeighbors(n_neighbors=2, radius=2).fit([[0], [1], [8], [9]])
+        >>> model.kneighbors([[7]], return_distance=False).tolist()
+        [[2, 3]]
         """
-        distances, indices = self._delivered(list(self._nearest(X, n_neighbors)), X)
+        model = self._fitted()
+        distances, indices = self._delivered(model, list(self._nearest(model, X, n_neighbors)), X)
         return (distances, indices) if return_distance else indices
 
-    def _nearest(self, X: Any, n_neighbors: int | None) -> Any:
-        index, queries = self._search(X)
-        return index.query(queries, self._checked_k(n_neighbors, queries))
+    def _nearest(self, model: Model, X: Any, k: int | None) -> Neighbors:
+        queries = self._inputs(model, X)
+        k = model.pool.checked_k(self.n_neighbors if k is None else k, queries)
+        return model.pool.search.query(queries, k)
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
+    ) -> Graph:
+        """Find each query's nearest fitted rows, as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array-like of shape (queries, columns), optional
+            By default the fitted rows, each left out of its own answer.
+        n_neighbors : int, optional
+            By default, the estimator's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entries are ones or distances.
+
+        Returns
+        -------
+        sparse matrix of shape (queries, fitted rows)
+            A row for each query, in compressed rows.
+
+        Raises
+        ------
+        ValueError
+            If the rows do not have the fitted columns, or too few rows are fitted.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.NearestNeighbors(n_neighbors=2, radius=2).fit([[0], [1], [8], [9]])
+        >>> model.kneighbors_graph([[7]], mode="distance").toarray().tolist()
+        [[0.0, 0.0, 1.0, 2.0]]
+        """
         _check_mode(mode)
-        distances, indices = map(to_host, self._nearest(X, n_neighbors))
+        model = self._fitted()
+        distances, indices = map(to_host, self._nearest(model, X, n_neighbors))
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
-        return _graph(offsets, distances.ravel(), indices.ravel(), mode, self.n_samples_fit_)
+        return _graph(offsets, distances.ravel(), indices.ravel(), mode, model.pool.row_count)
 
 
-class RadiusNeighborsMixin(NeighborsBase):
+class RadiusNeighborsMixin(ArrayEstimator):
     radius: float
 
-    def _within(self, X: Any, radius: Any, sort_results: bool) -> Any:
-        index, queries = self._search(X)
-        radius = self.radius if radius is None else radius
+    def _within(self, model: Model, X: Any, radius: Any, sort_results: bool) -> Any:
+        queries, radius = self._inputs(model, X), self.radius if radius is None else radius
         check_same_rows(row_index(X), radius=radius)
-        found = index.query_radius(queries, radius, order="distance" if sort_results else "row")
-        return map(to_host, found)
+        order: Order = "distance" if sort_results else "row"
+        return map(to_host, model.pool.search.query_radius(queries, radius, order=order))
 
     def radius_neighbors(
         self,
@@ -93,21 +128,45 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
-    ) -> Any:
-        """For each query, an array of the distances within the radius and one of their rows.
+    ) -> tuple[NDArray[np.object_], NDArray[np.object_]] | NDArray[np.object_]:
+        """Find the fitted rows within a radius of each query, those exactly at it included.
 
-        The radius is inclusive. Rows come in their own order or, with `sort_results`, nearest
-        first. With `X=None` the queries are the fitted rows, each left out of its own answer.
+        Parameters
+        ----------
+        X : array-like of shape (queries, columns), optional
+            By default the fitted rows, each left out of its own answer.
+        radius : float or array-like, optional
+            One number, or one for each query. By default, the estimator's own.
+        return_distance : bool, default=True
+            If False, only the indices are returned.
+        sort_results : bool, default=False
+            Whether each query's rows come nearest first, and not in their own order.
+
+        Returns
+        -------
+        distances, indices : ndarray of objects, of shape (queries,)
+            An array for each query.
+
+        Raises
+        ------
+        ValueError
+            If the rows do not have the fitted columns, or a radius is negative.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.NearestNeighbors(n_neighbors=2, radius=2).fit([[0], [1], [8], [9]])
+        >>> model.radius_neighbors([[7]], return_distance=False)[0].tolist()
+        [2, 3]
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True for sort_results=True")
-        offsets, distances, indices = self._within(X, radius, sort_results)
-        distances, indices = self._delivered([distances, indices], X)
-        return (
-            (split(offsets, distances), split(offsets, indices))
-            if return_distance
-            else split(offsets, indices)
-        )
+        model = self._fitted()
+        offsets, *found = self._within(model, X, radius, sort_results)
+        distances, indices = self._delivered(model, found, X)
+        if return_distance:
+            return split(offsets, distances), split(offsets, indices)
+        return split(offsets, indices)
 
     def radius_neighbors_graph(
         self,
@@ -115,8 +174,40 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> Any:
-        """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
+    ) -> Graph:
+        """Find the fitted rows within a radius of each query, as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array-like of shape (queries, columns), optional
+            By default the fitted rows, each left out of its own answer.
+        radius : float or array-like, optional
+            One number, or one for each query. By default, the estimator's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entries are ones or distances.
+        sort_results : bool, default=False
+            Whether each query's rows come nearest first, and not in their own order.
+
+        Returns
+        -------
+        sparse matrix of shape (queries, fitted rows)
+            A row for each query, in compressed rows.
+
+        Raises
+        ------
+        ValueError
+            If the rows do not have the fitted columns, or a radius is negative.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.NearestNeighbors(n_neighbors=2, radius=2).fit([[0], [1], [8], [9]])
+        >>> model.radius_neighbors_graph([[7]]).toarray().tolist()
+        [[0.0, 0.0, 1.0, 1.0]]
+        """
         _check_mode(mode)
-        offsets, distances, indices = self._within(X, radius, sort_results and mode == "distance")
-        return _graph(offsets, distances, indices, mode, self.n_samples_fit_)
+        model = self._fitted()
+        offsets, distances, indices = self._within(
+            model, X, radius, sort_results and mode == "distance"
+        )
+        return _graph(offsets, distances, indices, mode, model.pool.row_count)

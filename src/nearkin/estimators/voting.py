@@ -1,237 +1,201 @@
-"""The estimators that hold a target: whose rows vote, and how they are weighed."""
+"""The estimators of scikit-learn's kind that hold targets, and whose neighbours vote."""
 
 import abc
-import copy
+import dataclasses
 import math
-from types import SimpleNamespace
+import operator
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import check_array
 
-from nearkin.estimators.answering import require_y
-from nearkin.estimators.base import NeighborsBase, is_plain
-from nearkin.estimators.inspection import Inspectable
+from nearkin.estimators.arrays import ArrayEstimator, is_plain
+from nearkin.estimators.choosing import choose_k
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
-from nearkin.learn.ballots import Ballots, nearest_ballots, radius_ballots
-from nearkin.learn.labels import (
-    as_labels,
-    checked_names,
-    checked_weights,
-    joined_labels,
-    name_of,
-    row_labels,
-)
-from nearkin.learn.study import Study
-from nearkin.learn.tuning.curve import Curve
-from nearkin.learn.weights import Weighting
+from nearkin.estimators.supervised import Supervised, as_row, fitted_on, warn_of_column
+from nearkin.explain.report import Report
+from nearkin.neighbors.ballots import Vote
+from nearkin.neighbors.model import Model
+from nearkin.neighbors.pool import Pool
+from nearkin.neighbors.samples import Samples, checked_weights
+from nearkin.neighbors.targets import Targets, name_of
+from nearkin.neighbors.weights import Weighting
 from nearkin.runtime.tensors import to_host
-from nearkin.search.alignment import check_same_rows, column_names, in_order_of, row_index
-from nearkin.search.index import Index
-from nearkin.search.validation import check_fits, is_dask, is_sparse
-from nearkin.storage.checks import is_of, require
-from nearkin.storage.values import storable
+from nearkin.search.alignment import column_names, in_order_of
+from nearkin.search.protocol import Listed
+from nearkin.search.validation import as_queries, check_fits, is_dask, is_sparse
+from nearkin.storage import format1
+from nearkin.storage.checks import check_fields, require
+from nearkin.tables.labels import as_labels, checked_names, row_labels
+from nearkin.tuning.evaluation import Predictor
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
 
-class Voting(Inspectable, NeighborsBase):
-    weights: Weighting
-    _output_names: list[str] | None = None
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Voting(ArrayEstimator, Supervised):
+    weights: Weighting = "uniform"
 
     @abc.abstractmethod
-    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots: ...
+    def _vote(self) -> Vote: ...
 
-    @abc.abstractmethod
-    def _targets_of(self, output: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Amounts and None, or codes and their classes."""
+    def _current(self) -> Any:
+        """As in scikit-learn, the settings of the vote need no new fit."""
+        model, vote = self._fitted(), self._vote()
+        same = all(map(operator.is_, vote, model.vote))
+        return model if same else dataclasses.replace(model, vote=vote)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any) -> Model:
+        (rows, settings), classify = self._checked_settings(X), isinstance(self, ClassifierMixin)
+        if is_dask(X):
+            from nearkin.estimators.distributed import spread_targets
+
+            targets, samples, spread = spread_targets(rows, y, sample_weight, settings, classify)
+            features = self._fit_features(rows, settings, **spread)
+            pool = Pool(features.search, features.shape[0], None)
+            return Model(features, pool, targets, samples, self._vote(), settings)
+        features = self._fit_features(rows, settings)
+        count = features.shape[0]
+        checked = _checked_targets(to_host(y), count)
+        if classify:
+            warn_of_column(checked)
+        names = column_names(y) if len(getattr(y, "shape", ())) == 2 else None
+        targets = Targets.of(checked, name_of(y), names, classify=classify)
+        samples = _samples(count, _row_labels(X, row_names, count), sample_weight)
+        return Model.of(features, targets, samples, self._vote(), settings)
+
+    def _expected(self, classes: Any) -> Any:
+        return classes
+
+    def _more_rows(
+        self, model: Any, X: Any, y: Any, sample_weight: Any, row_names: Any
+    ) -> tuple[Any, np.ndarray, Samples]:
+        y, inputs = _in_output_order(model, y), self._inputs(model, X)
+        count = inputs.shape[0]
+        labels = _row_labels(X, row_names, count)
+        if sample_weight is not None and not np.any(sample_weight):  # The earlier rows have weight.
+            samples = Samples(count, labels, np.broadcast_to(sample_weight, count).astype(float))
+        else:
+            samples = _samples(count, labels, sample_weight)
+        return inputs, _checked_targets(y, count), samples
+
+    def _test_rows(self, model: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
+        return X, _dense_targets(_in_output_order(model, y)), ...
+
+    def _one_row(self, model: Any, row: Any) -> Any:
+        features = model.features
+        by_position = features.header is None and not isinstance(row, Mapping | list)
+        row = as_row(row)
+        if isinstance(row, list) and isinstance(row[0], dict):
+            unmatched = by_position and "x0" not in row[0]
+            row = [[*each.values()] if unmatched else features.in_order(each) for each in row]
+        if is_sparse(row) or column_names(row) is not None:
+            return self._inputs(model, row)
+        return as_queries(row, features.shape[1])  # It need carry no names.
+
+    def _predictor(self, model: Any) -> Predictor:
+        """A subclass's own `fit` and `predict` are what is tested."""
+
+        def answer(X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+            predicted, classify = to_host(self.predict(X)), model.output.classes is not None
+            return predicted, to_host(self.predict_proba(X)).max(axis=1) if classify else None
+
+        def refit(rows: np.ndarray) -> Predictor:
+            fold, weights = clone(self), model.samples.weights
+            if self.metric_params:  # The rows have lost the names by which these were put in order.
+                fold.metric_params = model.settings["metric_params"]
+            X, y = model.features.inputs(rows, rows), model.targets.as_given()[rows]
+            fitted_on(fold, X, y, None if weights is None else weights[rows])
+            return fold._predictor(fold._current())
+
+        return Predictor(model, answer, refit)
+
+    def _completed(self, report: Report) -> Report:
+        """Add the curve, where `choose_k` can repeat this model's vote."""
+        model, count = report.model, report.model.samples.size
+        options, vote, rows = model.features.options, model.vote, model.pool.search.rows
+        weighted = (
+            model.samples.weights is not None or model.settings.get("class_weight") is not None
+        )
+        graph = options.metric == "precomputed" and is_sparse(rows)
+        unusual = vote.by_radius or callable(vote.weighting) or len(model.targets.outputs) > 1
+        if weighted or graph or unusual or count < 4:
+            return report
+        order, held = np.random.default_rng(0).permutation(count), _CURVE_ROWS
+        curve = choose_k(
+            rows,
+            model.output.values,
+            range(1, min(max(50, 2 * vote.k), count - 1 - held * (count > 5 * held)) + 1),
+            [(np.sort(order[held:]), order[:held])] if count > 5 * held else "loo",
+            scoring="squared_error" if model.output.classes is None else "accuracy",
+            weights=str(vote.weighting or "uniform"),
+            **{name: value for name, value in vars(options).items() if name != "restored"},
+        )
+        return report._replace(curve=curve)
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        attributes, targets = super()._attributes(model), model.targets
+        if model.output.classes is not None:
+            classes = [output.classes for output in targets.outputs]
+            attributes["classes_"] = classes[0] if targets.flat else classes
+            attributes["outputs_2d_"] = not targets.flat
+        if "outlier_label" in model.settings:
+            attributes["outlier_label_"] = model.outlier_labels
+        return attributes
 
     @property
-    @abc.abstractmethod
-    def _output_count(self) -> int: ...
+    def _y(self) -> np.ndarray:
+        """This is private in scikit-learn, but its subclasses and recipes read it."""
+        targets = self._fitted().targets
+        y = targets.stacked([output.values for output in targets.outputs])
+        return y.astype(np.float32) if targets.float32 else y
 
-    @property
-    @abc.abstractmethod
-    def _given_targets(self) -> np.ndarray: ...
+    def _to_stored(self, model: Any) -> Any:
+        targets = model.targets
+        return super()._to_stored(model) | format1.Targets(
+            y=targets.as_given(),
+            classes=model.output.classes if targets.flat else None,
+            sample_weight=model.samples.weights,
+            labels=model.samples.labels,
+            target_name=targets.name,
+            output_names=targets.output_names,
+        )
 
-    @abc.abstractmethod
-    def _take_in(self, y: np.ndarray, *, more: bool = False) -> None:
-        """Keep the targets; with `more`, after those that it has."""
-
-    def _weighed(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        """Each row's weight."""
-        return sample_weight
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, row_names: Any = None) -> Any:
-        """Keep a copy of the rows and their targets. A refused call changes nothing.
-
-        A sample weight scales a row's vote, and a row of weight 0 is never a neighbour.
-        Explanations call the rows by `row_names`, or by a frame's index.
-        """
-        require_y(self, y)
-        check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
-        with self._unchanged_if_refused():
-            if is_dask(X):
-                from nearkin.estimators.cluster import fit_spread
-
-                fit_spread(self, X, y, sample_weight)
-            else:
-                self._fit(X)
-                self._fit_targets(to_host(y), to_host(sample_weight))
-            self._row_labels = None if is_dask(X) else _names(X, row_names, self.n_samples_fit_)
-        self._target_name = name_of(y)
-        self._output_names = column_names(y) if len(getattr(y, "shape", ())) == 2 else None
-        return self
-
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
-        *,
-        row_names: Any = None,
-    ) -> Any:
-        """Take in more rows, new classes included, as if they had all been given to `fit`.
-
-        A refused call changes nothing. `classes` lists any that have no row yet.
-        """
-        with self._growing() as grown:
-            if "_index" in vars(grown):
-                grown._extend(X, y, classes, to_host(sample_weight), row_names)
-            else:
-                grown._fitted_on(X, y, sample_weight=sample_weight, row_names=row_names)
-                grown._expecting(classes)
-        return self
-
-    def _extend(self, X: Any, y: Any, classes: Any, weights: Any, row_names: Any) -> None:
-        if not isinstance(self._index, Index):
-            raise ValueError(
-                "rows cannot be added to a precomputed graph, or to a cluster's shards"
-            )
-        check_same_rows(row_index(X), y=y, sample_weight=weights, row_names=row_names)
-        y = self._in_output_order(y)
-        rows, known, before = self._search(X)[1], self.n_samples_fit_, self._sample_weight
-        self._index, self._allowed = copy.copy(self._index), None
-        count = len(self._index.add(rows))
-        self._index._restrict(None)
-        self.n_samples_fit_, y = known + count, _checked_targets(to_host(y), count)
-        if y.size != count * self._output_count:
-            raise ValueError(
-                f"y has shape {y.shape}, but the model has {self._output_count} outputs"
-            )
-        if weights is not None or before is not None:
-            if np.any(1 if weights is None else weights):  # all may be 0, since others are not
-                weights = checked_weights(1 if weights is None else weights, count, "sample_weight")
-            before = np.ones(known) if before is None else before
-            weights = np.append(before, np.broadcast_to(weights, count))
-        self._take_in(y.reshape(count, -1), more=True)
-        self._expecting(classes)._weigh(weights)
-        names = _names(X, row_names, count)
-        self._row_labels = joined_labels(self._row_labels, names, known, count)
-
-    def _in_output_order(self, y: Any) -> Any:
-        several = len(self._output_names or ()) > 1
-        return in_order_of(self._output_names, y, "y") if several else y
-
-    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """The targets, the predictions and the weights, on the host."""
-        check_same_rows(row_index(X), y=y, sample_weight=sample_weight)
-        y = _dense_targets(to_host(self._in_output_order(y)))
-        return y, to_host(self.predict(X)), to_host(sample_weight)
-
-    def _fitted_on(self, X: Any, y: Any, **more: Any) -> Any:
-        """A subclass's `fit` may take no more than scikit-learn's does."""
-        return self.fit(X, y, **{name: value for name, value in more.items() if value is not None})
-
-    def _expecting(self, classes: Any) -> Any:
-        return self
-
-    @abc.abstractmethod
-    def _ballots(self, X: Any) -> Ballots:
-        """As in scikit-learn, a subclass that finds neighbours its own way has those vote."""
-
-    def _fit_targets(self, y: Any, sample_weight: Any) -> None:
-        y = _checked_targets(y, self.n_samples_fit_)
-        if sample_weight is not None:
-            sample_weight = checked_weights(sample_weight, len(y), "sample_weight")
-        self._take_in(y)
-        self._weigh(sample_weight)
-
-    def _weigh(self, sample_weight: np.ndarray | None) -> None:
-        weights = self._weighed(sample_weight)
-        if weights is not None and not checked_weights(weights, len(weights), "class_weight").all():
-            self._restrict(weights > 0)
-        self._row_weights, self._sample_weight, self._studies = weights, sample_weight, {}
-
-    def _new_study(self, output: int) -> Study:
-        from nearkin.estimators.array_study import ArrayStudy
-
-        if not 0 <= output < self._output_count:
-            raise ValueError(f"output is {output}, but y has {self._output_count} outputs")
-        return ArrayStudy(copy.copy(self), *self._targets_of(output))
-
-    def _rows(self, rows: np.ndarray, known: np.ndarray) -> Any:
-        X = to_host(self._fit_X[rows])
-        return X[:, known] if self.metric == "precomputed" else X
-
-    def _folds(self, cv: Any, groups: Any) -> Any:
-        self._check_one_target()
-        return super()._folds(cv, groups)
-
-    def _test_targets(self, X: Any, y: Any) -> Any:
-        self._check_one_target()
-        return super()._test_targets(X, y)
-
-    def _check_one_target(self) -> None:
-        self._study()  # which says so if the model is not fitted
-        if (count := self._output_count) > 1:
-            raise ValueError(f"only a model of one target is evaluated, and y has {count}")
-
-    def _refitted(self, rows: np.ndarray) -> Any:
-        weights = None if self._sample_weight is None else self._sample_weight[rows]
-        X, y = self._rows(rows, rows), self._given_targets[rows]
-        model = clone(self)
-        if self.metric_params:  # The rows have lost the names by which these were put in order.
-            model.metric_params = self._ordered_parameters()
-        model = model._fitted_on(X, y, sample_weight=weights)
-        model._row_labels = rows if self._row_labels is None else self._row_labels[rows]
-        model._study().names, model._study().target_name = self._study().names, self._target_name
-        return model
-
-    def _each_row(self, X: Any, most: int) -> tuple[list[Any], int]:
-        queries = to_host(self._search(X)[1])
-        count = queries.shape[0]
-        return [queries[row : row + 1] for row in range(min(most, count))], count
-
-    def _curve(self) -> Curve | None:
-        return None
-
-    def _stored(self) -> dict[str, Any]:
-        return super()._stored() | {
-            "y": self._given_targets,
-            "classes": vars(self).get("classes_") if self._output_count == 1 else None,
-            "sample_weight": self._sample_weight,
-            "labels": storable(self._row_labels),
-            "output_names": self._output_names,
-            "target_name": self._target_name,
-        }
-
-    def _restore(self, stored: dict[str, Any]) -> None:
-        super()._restore(stored)
-        self._fit_targets(stored["y"], stored["sample_weight"])
-        self._expecting(stored["classes"])
-        self._row_labels, self._target_name = stored["labels"], stored["target_name"]
-        self._output_names = stored.get("output_names")
-        require(is_of(self._output_names, list[str] | None), "output_names")
-        labels, count = self._row_labels, self.n_samples_fit_
+    def _from_stored(self, stored: Any, settings: dict[str, Any]) -> Model:
+        features = self._stored_features(stored, settings)
+        check_fields(stored, format1.Targets)
+        count, labels = features.shape[0], stored["labels"]
         require(labels is None or labels.shape == (count,), "labels")
-        require(isinstance(self._target_name, str), "target_name")
+        y, names = _checked_targets(stored["y"], count), stored.get("output_names")
+        classify = isinstance(self, ClassifierMixin)
+        targets = Targets.of(y, stored["target_name"], names, classify=classify)
+        samples = _samples(count, labels, stored["sample_weight"])
+        return Model.of(
+            features, targets.expecting(stored["classes"]), samples, self._vote(), settings
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
 
 
-def _names(X: Any, row_names: Any, count: int) -> np.ndarray | None:
+def _samples(count: int, labels: np.ndarray | None, weights: Any) -> Samples:
+    weights = None if weights is None else checked_weights(weights, count, "sample_weight")
+    return Samples(count, labels, weights)
+
+
+def _row_labels(X: Any, row_names: Any, count: int) -> np.ndarray | None:
     return row_labels(X) if row_names is None else checked_names(row_names, count)
+
+
+def _in_output_order(model: Model, y: Any) -> Any:
+    names = model.targets.output_names
+    return to_host(in_order_of(names, y, "y") if len(names or ()) > 1 else y)
 
 
 def _dense_targets(y: Any) -> Any:
@@ -252,56 +216,34 @@ def _checked_targets(y: Any, count: int) -> np.ndarray:
     return y
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class NearestVoting(KNeighborsMixin, Voting):
-    ties: str
+    n_neighbors: int = 5
+    _: KW_ONLY
+    ties: str = "first"
 
-    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
-        available = self._voters - (queries is None)
-        if self._allowed is not None and k is None and 0 < available < (self.n_neighbors or 0):
-            # Too few have any weight, as in a small bootstrap, so they all vote.
-            k = available if self.n_neighbors <= self.n_samples_fit_ else None
-        k, share = self._checked_k(k, queries), self.ties == "share"
-        ballots = nearest_ballots(index, queries, k, available, self.weights, share=share)
-        return ballots.scaled(self._row_weights)
+    def _vote(self) -> Vote:
+        return Vote(self.n_neighbors, self.weights, self.ties == "share")
 
-    def _ballots(self, X: Any) -> Ballots:
+    def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
+        """As in scikit-learn, a subclass that finds neighbours its own way has those vote."""
         if type(self).kneighbors is KNeighborsMixin.kneighbors:
-            return self._ballots_on(*self._search(X))
+            return model, self._inputs(model, X)
         found = self.kneighbors(X)
-        listed, k = SimpleNamespace(query=lambda *_: found), found[0].shape[1]
-        return nearest_ballots(listed, X, k, k, self.weights, share=False).scaled(self._row_weights)
-
-    def _curve(self) -> Curve | None:
-        """Where `choose_k` can repeat this model's vote."""
-        from nearkin.estimators.choosing import choose_k
-
-        study, count = self._study(), self.n_samples_fit_
-        if callable(self.weights) or self._row_weights is not None or self._output_count > 1:
-            return None
-        if count < 4 or not isinstance(self._index, Index):
-            return None
-        order, held = np.random.default_rng(0).permutation(count), _CURVE_ROWS
-        options = self._index._options
-        return choose_k(
-            self._fit_X,
-            study.targets,
-            range(1, min(max(50, 2 * self.n_neighbors), count - 1 - held * (count > 5 * held)) + 1),
-            [(np.sort(order[held:]), order[:held])] if count > 5 * held else "loo",
-            scoring="squared_error" if study.classes is None else "accuracy",
-            weights=self.weights or "uniform",
-            **options,
-        )
+        k = found[0].shape[1]
+        return model.searching(Listed(k, nearest=found)).voting(k=k), ()
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class RadiusVoting(RadiusNeighborsMixin, Voting):
-    def _ballots(self, X: Any) -> Ballots:
+    radius: float = 1.0
+
+    def _vote(self) -> Vote:
+        return Vote(None, self.weights, by_radius=True, radius=self.radius)
+
+    def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
         if type(self).radius_neighbors is RadiusNeighborsMixin.radius_neighbors:
-            return self._ballots_on(*self._search(X))
+            return model, self._inputs(model, X)
         distances, rows = ([*map(to_host, runs)] for runs in self.radius_neighbors(X))
         found = np.cumsum([0, *map(len, rows)]), np.concatenate(distances), np.concatenate(rows)
-        return self._ballots_on(SimpleNamespace(query_radius=lambda *_, **__: found), X)
-
-    def _ballots_on(self, index: Any, queries: Any, k: int | None = None) -> Ballots:
-        if k is not None:
-            raise ValueError("a model that votes within a radius has no k")
-        return radius_ballots(index, queries, self.radius, self.weights).scaled(self._row_weights)
+        return model.searching(Listed(model.samples.size, within=found)), ()

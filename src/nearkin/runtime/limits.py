@@ -18,7 +18,7 @@ _LAYOUTS = {
 
 
 def usable_cores() -> int:
-    """Those of the CPU affinity, as far as a container's quota can keep them busy."""
+    """Count the cores of the CPU affinity, as far as a container's quota can keep them busy."""
     host = os.cpu_count() or 1
     return _within_quota(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else host)
 
@@ -31,7 +31,7 @@ def _within_quota(cores: int) -> int:
 
 
 def free_memory() -> int:
-    """Bytes that can be taken without swapping, or being killed."""
+    """Return the bytes that can be taken without swapping, or being killed."""
     return max(0, min([psutil.virtual_memory().available, *_room_in_cgroups()]))
 
 

@@ -13,7 +13,7 @@ def is_watched() -> bool:
 def progress(
     first: str, steps: int | None = None, *, shown: bool = True, forced: bool = False
 ) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call with the name of each further step."""
+    """Yield a function to call with the name of each further step."""
     if not (shown and (forced or is_watched())):
         yield lambda step: None
         return

@@ -11,7 +11,7 @@ def is_tensor(values: Any) -> bool:
 
 
 def device_of(values: Any) -> Any:
-    """A tensor's device, or None for anything else."""
+    """Return a tensor's device, or None for anything else."""
     if type(values) is np.ndarray:
         return None
     if isinstance(values, list | tuple) and values:
@@ -24,7 +24,7 @@ def is_off_host(values: Any) -> bool:
 
 
 def stacked(values: Any) -> Any:
-    """A list of tensors as one. Anything else is left as it is."""
+    """Stack a list of tensors as one. Anything else is left as it is."""
     if isinstance(values, list | tuple) and values and all(map(is_tensor, values)):
         if len({tensor.dtype for tensor in values}) > 1:  # torch would round whole numbers.
             return [to_host(tensor) for tensor in values]
@@ -33,7 +33,7 @@ def stacked(values: Any) -> Any:
 
 
 def to_host(values: Any) -> Any:
-    """A tensor's very values in NumPy or SciPy, shared where they can be. Others pass through."""
+    """Put a tensor's very values in NumPy or SciPy, shared if possible. Others pass through."""
     if (
         type(values) is np.ndarray
         or device_of(values) is None
@@ -54,7 +54,7 @@ def to_host(values: Any) -> Any:
 
 
 def from_array(values: np.ndarray) -> Any:
-    """A tensor on the CPU, which shares the array's memory if torch can."""
+    """Make a tensor on the CPU, which shares the array's memory if torch can."""
     # An axis of length 1 may have any stride, and still count as contiguous.
     odd = any(stride < 0 or stride % values.itemsize for stride in values.strides)
     shared = values.flags.c_contiguous and values.flags.writeable and not odd
@@ -62,7 +62,7 @@ def from_array(values: np.ndarray) -> Any:
 
 
 def on_device(values: Any, device: Any) -> Any:
-    """An array or tensor as a tensor there, or as an array if `device` is None.
+    """Make an array or tensor a tensor there, or an array if `device` is None.
 
     Labels that are not numbers stay in NumPy, and float64 stays on the CPU if the device lacks it.
     """
@@ -76,7 +76,7 @@ def on_device(values: Any, device: Any) -> Any:
 
 
 def device_named(device: Any) -> Any:
-    """The torch device, once it is known to be there."""
+    """Return the torch device, once it is known to be there."""
     try:
         import torch
     except ImportError:

@@ -107,7 +107,7 @@ def slices(count: int, size: int) -> list[slice]:
 
 
 def pieces(rows: int, columns: int) -> list[slice]:
-    """Runs of rows that stay in cache from one pass over them to the next."""
+    """Cut rows into runs that stay in cache from one pass over them to the next."""
     return slices(rows, 2**18 // columns)
 
 

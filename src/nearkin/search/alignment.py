@@ -42,7 +42,7 @@ class NameFinder:
         return _places_by_name([loose_name(name) for name in self._names])
 
     def matches(self, name: str) -> list[int]:
-        """The columns of that name, or else those that differ only in case or spacing."""
+        """Find the columns of that name, or else those that differ only in case or spacing."""
         return self._exact.get(name) or self._loose.get(loose_name(name), [])
 
 
@@ -63,7 +63,7 @@ def _is_list_of_rows(values: Any) -> bool:
 
 
 def _own_names(values: Any) -> list[str] | None:
-    """Those of a frame's columns, or of the cells of one row."""
+    """Return the names of a frame's columns, or of the cells of one row."""
     labels: Any
     if type(values) in (np.ndarray, list, tuple):
         return None
@@ -85,7 +85,7 @@ def _own_names(values: Any) -> list[str] | None:
 
 
 def column_names(values: Any) -> list[str] | None:
-    """As text. A list of rows has the names of the first that has any."""
+    """Return the names as text. A list of rows has those of the first that has any."""
     if not _is_list_of_rows(values):
         return _own_names(values)
     if set(map(type, values)) <= {list, tuple, np.ndarray}:
@@ -98,17 +98,17 @@ def column_names(values: Any) -> list[str] | None:
 
 
 def _may_be_window(row: Any) -> bool:
-    """Whether it is a series labelled by times or numbers, as a stretch of a longer one is."""
+    """Recognise a series labelled by times or numbers, as a stretch of a longer one is."""
     return hasattr(row, "iloc") and row.ndim == 1 and row.index.dtype.kind in "iufmM"
 
 
 def merely_count(names: list[str]) -> bool:
-    """Whether these are what pandas and Polars call columns that have no names."""
+    """Say whether these are what pandas and Polars call columns that have no names."""
     return all(name in (str(place), f"column_{place}") for place, name in enumerate(names))
 
 
 def as_record(row: Any) -> Any:
-    """One row as a dict if its cells have names, and otherwise as a plain sequence."""
+    """Make one row a dict if its cells have names, and otherwise a plain sequence."""
     if (names := _own_names(row)) is None:
         return row if isinstance(row, list | tuple | Mapping) or is_sparse(row) else np.asarray(row)
     cells = list(row) if isinstance(row, tuple) else row.to_numpy()
@@ -118,7 +118,7 @@ def as_record(row: Any) -> Any:
 
 
 def in_order_of(names: list[str] | None, values: Any, what: str) -> Any:
-    """The named columns of `values`, in that order. Where either side has none, places count."""
+    """Pick the named columns in that order. Where either side has no names, places count."""
     if names is None or (own := column_names(values)) is None:
         return values
     if _is_list_of_rows(values):
@@ -158,7 +158,7 @@ def _columns_at(values: Any, places: list[int]) -> Any:
 
 
 def for_metric(X: Any, metric: Any, parameters: Any) -> tuple[Any, Any]:
-    """Rows to be indexed and their metric's parameters, each in the order of the rows' names.
+    """Put rows to be indexed, and their metric's parameters, in the order of the rows' names.
 
     Weights and matrices that carry names come back as plain arrays.
     """
@@ -179,7 +179,7 @@ def for_metric(X: Any, metric: Any, parameters: Any) -> tuple[Any, Any]:
 
 
 def queries_for(names: list[str] | None, metric: Any, values: Any, what: str) -> Any:
-    """More rows or queries, in the order of the indexed rows' `names`."""
+    """Put more rows or queries in the order of the indexed rows' `names`."""
     if metric == "haversine" and (names is None or merely_count(names)):
         check_latitude_first(column_names(values), what)
     return in_order_of(names, values, what)
@@ -197,7 +197,7 @@ def check_latitude_first(names: list[str] | None, what: str) -> None:
 
 
 def row_index(values: Any) -> Any:
-    """The labels of the rows as a pandas or Dask index, or None."""
+    """Return the labels of the rows as a pandas or Dask index, or None."""
     if type(values) is np.ndarray:
         return None
     if _is_xarray(values):
@@ -219,7 +219,7 @@ def _hashes(labels: Any) -> Any:
 
 
 def _fingerprint(labels: Any, first: int) -> list[int]:
-    """Sums that depend on the labels alone, and on their places from `first`. No labels, none."""
+    """Return sums that depend on the labels alone, and on their places from `first`."""
     if labels is None or is_dask(labels):
         return []
     hashes = _hashes(labels)
@@ -228,7 +228,7 @@ def _fingerprint(labels: Any, first: int) -> list[int]:
 
 
 def _are_reordered(labels: Any, others: Any) -> bool:
-    """Whether two indexes hold the same labels, in different orders."""
+    """Say whether two indexes hold the same labels, in different orders."""
     if not (is_dask(labels) or is_dask(others)) and labels.equals(others):
         return False
     ours, theirs = _hashes(labels), _hashes(others)
@@ -266,7 +266,7 @@ class RowOrder(NamedTuple):
     sums: list[int] | None = None  # the fingerprint of all rows, once `labels` are not all
 
     def after(self, rows: Any, first: int) -> "RowOrder":
-        """With more rows added, whose ids count from `first`."""
+        """Take in the labels of more rows, whose ids count from `first`."""
         labels = row_index(rows)
         ours = [] if labels is None else self.fingerprint()
         theirs = _fingerprint(labels, first) if ours else []

@@ -1,26 +1,29 @@
-"""The public face of the search."""
+"""The public face of the search: names on columns and rows, and the latest snapshot."""
 
+import functools
 import os
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.runtime import tensors
-from nearkin.runtime.locks import Lock, cached_property
+from nearkin.runtime.locks import Lock
+from nearkin.runtime.public import public
 from nearkin.search import alignment, validation
-from nearkin.search.engines import costs
-from nearkin.search.execution.planner import ALGORITHMS, UNPLANNED, Plan
-from nearkin.search.holdings import Holdings
-from nearkin.search.results import Neighbors, RadiusNeighbors
-from nearkin.search.segment import Choice, Recipe, Segment, joined
-from nearkin.search.spaces.catalogue import MetricChoice, check_metric
-from nearkin.search.spaces.space import Space
-from nearkin.storage import archive
-from nearkin.storage.checks import is_of, require
+from nearkin.search.options import IndexOptions
+from nearkin.search.protocol import Order
+from nearkin.search.results import Neighbors, Plan, RadiusNeighbors
+from nearkin.search.segment_list import SegmentList
+from nearkin.search.snapshot import Snapshot
+from nearkin.search.spaces.catalogue import MetricChoice
+from nearkin.search.subset import Subset, compacted
+from nearkin.storage import archive, format1, old_pickles
+from nearkin.storage.checks import check_fields, record_of, require
 
 
+@public
 class Index:
     """Exact nearest-neighbour search over the rows of `X`.
 
@@ -46,19 +49,25 @@ class Index:
         If False, a C-ordered float64, float32 or uint8 array is used as it is, and must not change
         afterwards. So is a memory map.
 
+    Attributes
+    ----------
+    ids : ndarray
+        The ids of the rows that it holds, in rising order.
+    plan : Plan
+        The engine that answered the latest query, and why. The first queries build it.
+
+    Raises
+    ------
+    ValueError
+        If `X` is empty or not finite, or an option is unknown.
+
     Examples
     --------
-    >>> index = Index([[1, 2], [2, 3], [3, 1], [6, 5], [7, 7], [8, 6]])
+    >>> import nearkin
+    >>> index = nearkin.Index([[1, 2], [2, 3], [3, 1], [6, 5], [7, 7], [8, 6]])
     >>> index.query([5, 5], k=3).indices
     array([[3, 4, 5]])
     """
-
-    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
-        if not validation.is_dask(X):
-            return super().__new__(cls)
-        from nearkin.search.distributed.index import ClusterIndex
-
-        return ClusterIndex(X, *arguments, **options)
 
     def __init__(
         self,
@@ -72,268 +81,294 @@ class Index:
         device: Any = None,
         copy: bool = True,
     ) -> None:
-        if algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm {algorithm!r} is not one of {', '.join(ALGORITHMS)}")
-        check_metric(metric, p)
         self._names = alignment.column_names(X)
         self._order = alignment.RowOrder(alignment.row_index(X))
         X, metric_params = alignment.for_metric(X, metric, metric_params)
-        self._options: dict[str, Any] = {
-            "metric": metric,
-            "p": p,
-            "metric_params": deepcopy(metric_params),
-            "algorithm": algorithm,
-            "n_jobs": n_jobs,
-            "device": device,
-        }
-        X = tensors.stacked(X)
-        self._recipe, self._home = Recipe(X, self._options), tensors.device_of(X)
-        first = Segment.of(self._recipe, X, copy=copy and not isinstance(X, np.memmap))
-        self._columns, self._sparse = first.rows.shape[1], validation.is_sparse(first.rows)
-        self._form = first.space if self._recipe.device is None else None
-        self._held = Holdings((Choice(first),), first.count, first.count)
-        self._untouched = self._held.choices[0] if self._form else None
+        options = IndexOptions(metric, p, deepcopy(metric_params), algorithm, n_jobs, device)
+        self._snapshot = Snapshot.of(X, options, copy=copy)
         self._lock = Lock()
-        self._latest: Choice | None = None
-        self._waste = 0.0  # of searching several segments, since they were last joined
-        self._only: np.ndarray | None = None
-        self._last_among: tuple[Holdings, np.ndarray, tuple[Choice, ...]] | None = None
 
-    def _blank(self) -> Any:
-        """One row that the metric takes."""
-        if self._sparse:
-            from scipy.sparse import csr_array
+    def __new__(cls, X: Any = None, *metric: Any, copy: bool = True, **options: Any) -> Any:
+        if not validation.is_dask(X):
+            return super().__new__(cls)
+        from nearkin.search.distributed.index import ClusterIndex
 
-            return csr_array((1, self._columns))
-        return np.zeros((1, self._columns))
+        return ClusterIndex(X, IndexOptions(*metric, **options))
 
-    @cached_property
-    def _blank_space(self) -> Space:
-        return self._recipe.space(self._blank(), copy=False)
-
-    @property
-    def _space(self) -> Space:
-        """For checking rows and queries. After a change it holds none, to let them be freed."""
-        return self._form or self._blank_space
-
-    def _commit(self, held: Holdings) -> None:
-        if self._options["metric"] != "precomputed":
-            self._form = None
-        self._untouched = self._latest = self._last_among = None
-        self._held = held
-
-    def add(self, rows: ArrayLike) -> NDArray[np.int64]:
-        """Take in a copy of more rows, and return their ids, which count on from the last."""
-        if self._options["metric"] == "precomputed":
-            raise ValueError("rows cannot be added to precomputed distances")
-        checked = self._checked_rows(self._aligned(rows, "X"))
-        with self._lock.here():
-            first = self._held.issued
-            validation.check_count(self._held.size + checked.shape[0])
-            if checked.shape[0]:
-                self._order = self._order.after(rows, first)
-                self._commit(self._held.added(self._recipe, checked))
-        ids = np.arange(first, first + checked.shape[0])
-        return tensors.on_device(ids, tensors.device_of(rows))
-
-    def _aligned(self, rows: Any, what: str) -> Any:
-        return alignment.queries_for(self._names, self._options["metric"], rows, what)
-
-    def _checked_rows(self, rows: Any) -> Any:
-        if self._recipe.device is None:
-            return self._space.new_rows(
-                validation.as_queries(tensors.to_host(rows), self._columns, "X")
-            )
-        from nearkin.search.engines.device.rows import new_rows
-
-        return new_rows(rows, self._columns, self._recipe.device, str(self._recipe.device_metric))
-
-    def remove(self, ids: ArrayLike) -> None:
-        """Forget the rows with these ids. The others keep theirs, and no id is given out again."""
-        distinct = validation.as_ids(tensors.to_host(ids))
-        with self._lock.here():
-            self._commit(self._held.removed(distinct))
-
-    @property
-    def ids(self) -> NDArray[np.int64]:
-        """Those of the rows that it holds, in rising order."""
-        return self._held.ids()
-
-    def _restrict(self, mask: np.ndarray | None) -> None:
-        """Let only these rows be neighbours, as if every query gave them as `among`."""
-        self._only, self._untouched = mask, None
-
-    def _settled(self, count: int, k: int) -> Holdings:
-        """The holdings, joined as far as the queries so far and these have repaid it."""
-        with self._lock.here():
-            held = self._held
-            self._waste += (len(held.choices) - 1) * costs.further_segment(count, k)
-            wholly = self._waste > costs.build(held.size, self._columns)
-            if len((tidy := held.tidied(wholly=wholly)).choices) < len(held.choices):
-                self._commit(tidy)
-            self._waste *= not wholly
-            return self._held
-
-    def _chosen(self, held: Holdings, among: Any) -> tuple[Choice, ...]:
-        """The latest mask is remembered, so that it can earn an engine of its own."""
-        mask = self._only
-        if among is not None:
-            self._order.check(among, "among")
-            mask = validation.as_mask(tensors.to_host(among), held.issued)
-        if mask is None:
-            return held.choices
-        last = self._last_among
-        if not (last and last[0] is held and (last[1] is mask or np.array_equal(last[1], mask))):
-            mask = mask if among is None else mask.copy()
-            choices = (choice.within(mask) for choice in held.choices)
-            last = self._last_among = held, mask, tuple(each for each in choices if each.count)
-        return last[2]
+    functools.update_wrapper(__new__, __init__, assigned=())  # `help` shows this signature.
 
     def query(self, Q: ArrayLike | None, k: int, *, among: ArrayLike | None = None) -> Neighbors:
-        """The `k` nearest rows to each row of `Q`. Equal distances go to the lower row.
+        """Find the `k` nearest rows to each query. Equal distances go to the lower id.
 
-        A flat vector is one query. With `Q=None` the queries are the indexed rows, in the order
-        of `ids`, and each is left out of its own answer. `among` is a mask over ids, which is
-        true for the rows that may be neighbours. Tensors are answered with tensors on the same
-        device.
+        Parameters
+        ----------
+        Q : array-like, tensor or sparse matrix of shape (queries, columns), or None
+            A flat vector is one query. With None the queries are the indexed rows, in the order
+            of `ids`, and each is left out of its own answer.
+        k : int
+            How many neighbours to find for each query.
+        among : array-like of bool, optional
+            A mask over ids, which is true for the rows that may be neighbours.
+
+        Returns
+        -------
+        Neighbors
+            `(distances, indices)`. For a tensor, they are tensors on its device.
+
+        Raises
+        ------
+        ValueError
+            If `Q` is not finite or has other columns, or there are fewer than `k` rows.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3], [4]]).query([[1], [9]], k=2).indices.tolist()
+        [[0, 1], [2, 1]]
         """
-        if (whole := self._untouched) and type(Q) is np.ndarray and among is None:
-            self._latest = whole  # one query takes microseconds, so this way is kept short
-            return tuple.__new__(Neighbors, whole.search_whole(Q, k))
-        held, queries = self._held, None if Q is None else self._as_queries(Q)
-        count = held.size if queries is None else queries.shape[0]
-        if len(held.choices) > 1:
-            held = self._settled(count, validation.as_k(k, held.issued, False))
-        choices, size = held.choices, held.size
-        if among is not None or self._only is not None:
-            choices = self._chosen(held, among)
-            size = sum(choice.count for choice in choices)
-        k = validation.as_k(k, size, Q is None)
-        validation.check_answer(count, k)
-        self._latest = choices[0]
-        return Neighbors(*self._delivered(held.nearest(choices, queries, k), Q))
-
-    def _as_queries(self, Q: Any) -> Any:
-        Q = self._aligned(Q, "Q")
-        if self._recipe.device is None:
-            return self._space.as_queries(tensors.to_host(Q))
-        from nearkin.search.engines.device.rows import as_queries
-
-        return as_queries(Q, self._columns, self._recipe.device)
-
-    def _delivered(self, parts: Any, Q: Any) -> list[Any]:
-        device = self._home if Q is None else tensors.device_of(Q)
-        return [tensors.on_device(part, device) for part in parts]
+        if type(Q) is np.ndarray and among is None:
+            return self._snapshot.query(Q, k)
+        return self._among(among).query(self._aligned(Q, "Q"), k)
 
     def query_radius(
         self,
         Q: ArrayLike | None,
         radius: ArrayLike,
         *,
-        order: Literal["distance", "row"] = "distance",
+        order: Order = "distance",
         among: ArrayLike | None = None,
     ) -> RadiusNeighbors:
-        """Every row within `radius` of each row of `Q`, those exactly at it included.
+        """Find every row within `radius` of each query, those exactly at it included.
 
-        `radius` is one number, or one for each query. Each query's rows come nearest first, or in
-        the order of their ids. `Q=None` and `among` are as in `query`.
+        Parameters
+        ----------
+        Q : array-like, tensor or sparse matrix of shape (queries, columns), or None
+            As in `query`.
+        radius : float or array-like
+            One number, or one for each query.
+        order : {"distance", "row"}, default="distance"
+            Whether each query's rows come nearest first, or in the order of their ids.
+        among : array-like of bool, optional
+            As in `query`.
+
+        Returns
+        -------
+        RadiusNeighbors
+            `(offsets, distances, indices)`, with all the queries' rows end to end.
+
+        Raises
+        ------
+        ValueError
+            If `Q` is not finite or has other columns, a radius is negative, or the answer would
+            not fit in memory.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3], [4]]).query_radius([2], 1).indices.tolist()
+        [1]
         """
-        held, space, by_row = self._held, self._space, validation.is_by_row(order)
-        given = tensors.to_host(self._aligned(Q, "Q"))
-        queries = None if Q is None else space.as_queries(given)
-        if len(held.choices) > 1:
-            held = self._settled(held.size if queries is None else queries.shape[0], 1)
-        signed = space.metric.name in ("inner_product", "a function")
-        count = held.size if queries is None else queries.shape[0]
         if Q is None:
             self._order.check(radius, "radius")
-        elif count > 1:
+        elif len(getattr(Q, "shape", ())) == 2:
             alignment.check_same_rows(alignment.row_index(Q), radius=radius)
-        radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
-        choices = self._chosen(held, among)
-        self._latest = choices[0] if choices else None
-        found = held.within(choices, queries, radii, by_row=by_row)
-        return RadiusNeighbors(*self._delivered(found, Q))
+        return self._among(among).query_radius(self._aligned(Q, "Q"), radius, order=order)
+
+    def _aligned(self, rows: Any, what: str) -> Any:
+        metric = self._snapshot.placement.options.metric
+        return alignment.queries_for(self._names, metric, rows, what)
+
+    def _among(self, among: Any) -> Snapshot:
+        snapshot = self._snapshot
+        if among is None:
+            return snapshot
+        self._order.check(among, "among")
+        mask = validation.as_mask(tensors.to_host(among), snapshot.segments.issued)
+        return snapshot.restricted(mask)
+
+    def add(self, rows: ArrayLike) -> NDArray[np.int64]:
+        """Take in a copy of more rows.
+
+        Parameters
+        ----------
+        rows : array-like, tensor or sparse matrix of shape (rows, columns)
+            A flat vector is one row.
+
+        Returns
+        -------
+        ndarray
+            Their ids, which count on from the last that was given out.
+
+        Raises
+        ------
+        ValueError
+            If the rows are not finite or have other columns. Nothing is then added.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3]]).add([[4], [5]]).tolist()
+        [2, 3]
+        """
+        with self._lock.here():
+            first = self._snapshot.segments.issued
+            grown = self._snapshot.added(self._aligned(rows, "X"))
+            if grown.segments.issued > first:
+                self._order = self._order.after(rows, first)
+                self._snapshot = grown
+        return tensors.on_device(np.arange(first, grown.segments.issued), tensors.device_of(rows))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Forget some rows. The others keep their ids, and no id is given out again.
+
+        Parameters
+        ----------
+        ids : int or array-like of int
+            The ids of the rows to forget.
+
+        Raises
+        ------
+        ValueError
+            If the index does not hold one of them. Nothing is then removed.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> index = nearkin.Index([[0], [3], [4]])
+        >>> index.remove([1])
+        >>> index.ids.tolist()
+        [0, 2]
+        """
+        distinct = validation.as_ids(tensors.to_host(ids))
+        with self._lock.here():
+            self._snapshot = self._snapshot.removed(distinct)
 
     @property
-    def _source(self) -> Any:
-        """All the rows, in one table."""
-        with self._lock.here():
-            if not (held := self._held).is_whole:
-                self._commit(held._replace(choices=(joined(list(held.choices)),)))
-            return self._held.choices[0].segment.rows
+    def ids(self) -> NDArray[np.int64]:
+        """The ids of the rows that it holds, in rising order."""
+        return self._snapshot.segments.ids()
 
     @property
     def plan(self) -> Plan:
-        """The engine that answered the latest query, and why. The first queries build it."""
-        latest = self._latest
-        return latest.plan if latest else UNPLANNED
+        """The engine that answered the latest query, and why."""
+        return self._snapshot.plan
 
-    def __len__(self) -> int:
-        return int(self._held.size)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows, their ids and the options to one file, whole or not at all.
 
-    def __repr__(self) -> str:
-        place = f", on {self._recipe.device}" if self._recipe.device else ""
-        metric = self._space.metric.name
-        return f"<Index of {len(self):,} rows by {self._columns:,} columns, {metric}{place}>"
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It opens on any machine, with or without torch.
+
+        Raises
+        ------
+        TypeError
+            If the metric is a function, since a file holds no code.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3]]).save("rows.nearkin")
+        """
+        stored = self._stored()
+        stored["options"]["algorithm"] = self._snapshot.placement.options.host_algorithm
+        stored["options"]["device"] = stored["home"] = None
+        archive.save(path, "Index", dict(stored))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False, device: Any = None) -> Self:
+        """Open what `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to open.
+        mmap : bool, default=False
+            If True, the rows stay in the file, which must not change.
+        device : str or torch.device, optional
+            Where to search, such as "cuda".
+
+        Returns
+        -------
+        Index
+            An index with the same rows and ids.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, holds a model, or is in a newer format.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3]]).save("rows.nearkin")
+        >>> len(nearkin.Index.load("rows.nearkin"))
+        2
+        """
+        if device not in (None, "cpu"):
+            tensors.device_named(device)
+        with archive.opened(path, mmap=mmap) as (kind, stored):
+            if kind != "Index":
+                raise archive.WrongKind(f"{os.fspath(path)} holds a {kind}; use nearkin.load")
+            index = cls.__new__(cls)
+            options = stored["options"] | {"device": device}
+            index.__setstate__(stored | {"options": options, "home": None})
+            return index
+
+    def _stored(self) -> format1.Index:
+        """Engines depend on the CPU, so they are left out, and built anew."""
+        with self._lock.here():
+            segments, order = self._snapshot.segments, self._order
+        first = segments.subsets[0]
+        placement, options = first.segment.placement, first.segment.placement.options
+        # Precomputed distances need a column for every row, removed or not.
+        as_it_is = options.metric == "precomputed" or not segments.size
+        whole = first if as_it_is else compacted(segments.subsets)
+        return {
+            "X": whole.segment.rows,
+            "options": record_of(options, format1.IndexOptions),
+            "ids": whole.segment.ids,
+            "kept": None if whole.mask is None else whole.ids(),
+            "issued": segments.issued,
+            "names": self._names,
+            "shuffled": order.is_shuffled(),
+            "fingerprint": order.fingerprint(),
+            "home": placement.home,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": format1.VERSION, **self._stored()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        archive.check_version(state.get("version", 1), "the pickle")
+        stored = old_pickles.upgraded_index(state)
+        check_fields(stored, format1.Index)
+        options = IndexOptions(**stored["options"], restored=True)
+        segment = Snapshot.of(stored["X"], options, copy=False).segments.subsets[0].segment
+        issued, kept = stored["issued"], stored["kept"]
+        require(segment.count <= issued < 2**63, "count of ids")
+        if stored["ids"] is not None:
+            segment.ids = validation.as_stored_ids(stored["ids"], segment.count, issued)
+        segment.placement.home = stored.get("home")
+        subset = Subset(segment, None if kept is None else np.isin(segment.all_ids(), kept))
+        self._snapshot = Snapshot(SegmentList((subset,), issued))
+        self._names = stored.get("names")
+        shuffled, fingerprint = stored.get("shuffled", False), stored.get("fingerprint", [])
+        self._order = alignment.RowOrder(None, shuffled, fingerprint)
+        self._lock = Lock()
 
     def __copy__(self) -> "Index":
-        """It shares the rows and engines, and changes apart from this one."""
+        """The copy shares the rows and engines, and changes apart from this one."""
         other = Index.__new__(Index)
         vars(other).update(vars(self), _lock=Lock())
         return other
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Engines hold addresses and depend on the CPU, so they are built anew.
-        held = self._held
-        if self._form:  # the rows as they were given, of which some may be masked
-            X, first = self._form.source, None
-        else:
-            whole = joined(list(held.choices)).segment if held.size else None
-            X, first = (whole.rows, whole.ids) if whole else (self._blank(), None)
-        state = {"X": X, "options": self._options, "home": self._home, "issued": held.issued}
-        rows = None if self._only is None else np.flatnonzero(self._only)
-        kept = held.ids() if first is None and held.size < X.shape[0] else None
-        labels: dict[str, Any] = {"names": self._names, "shuffled": self._order.is_shuffled()}
-        labels["fingerprint"] = self._order.fingerprint()
-        return state | labels | {"rows": rows, "ids": first, "kept": kept}
+    def __len__(self) -> int:
+        return self._snapshot.size
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Index.__init__(self, state["X"], **state["options"], copy=False)
-        (choice,), self._home = self._held.choices, state.get("home")
-        issued, self._names = state["issued"], state.get("names")
-        require(is_of(self._names, list[str] | None), "names")
-        require(is_of(sums := state.get("fingerprint", []), list[int]), "fingerprint")
-        self._order = alignment.RowOrder(None, state.get("shuffled") is True, sums)
-        require(type(issued) is int and choice.count <= max(issued, 1) < 2**63, "count of ids")
-        if (ids := state.get("ids")) is not None:
-            choice.segment.ids = validation.as_stored_ids(ids, choice.count, issued)
-            self._form = self._untouched = None
-        if state.get("kept") is not None:
-            self.remove(np.setdiff1d(np.arange(choice.count), state["kept"]))
-        self._held = self._held._replace(issued=issued)
-        if state["rows"] is not None:
-            self._restrict(np.isin(np.arange(issued), state["rows"]))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the rows, their ids and the options to one file, whole or not at all."""
-        state = self.__getstate__()
-        algorithm = self._recipe.algorithm  # so that it opens without torch or a device
-        options = self._options | {"device": None, "algorithm": algorithm}
-        changed = {"X": tensors.to_host(state["X"]), "options": options, "home": None}
-        archive.save(path, "Index", state | changed)
-
-    @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], *, mmap: bool = False, device: Any = None
-    ) -> "Index":
-        """Open what `save` wrote. With `mmap`, the rows stay in the file, which must not change."""
-        if device not in (None, "cpu"):
-            tensors.device_named(device)
-        with archive.opened(path, mmap=mmap) as (kind, state):
-            if kind != "Index":
-                raise archive.WrongKind(f"{os.fspath(path)} holds a {kind}; use nearkin.load")
-            index = cls.__new__(cls)
-            options = state["options"] | {"device": device}
-            index.__setstate__(state | {"options": options, "home": None, "rows": None})
-            return index
+    def __repr__(self) -> str:
+        space = self._snapshot.space
+        place = f", on {space.device}" if space.device else ""
+        size = f"{len(self):,} rows by {space.source.shape[1]:,} columns"
+        return f"<Index of {size}, {space.metric.name}{place}>"

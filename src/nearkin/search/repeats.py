@@ -24,12 +24,12 @@ def _hashes(values: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
 
 
 def hashes_of(values: np.ndarray) -> np.ndarray:
-    """One for each row of a C-ordered float64 table."""
+    """Hash each row of a C-ordered float64 table."""
     return _hashes(values, np.arange(len(values), dtype=np.int32), 1)
 
 
 def equal_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of equal rows, in order, and each row's set."""
+    """Return the first row of each set of equal rows, in order, and each row's set."""
     values, everyone = np.ascontiguousarray(values, np.float64), np.arange(len(values))
     if np.diff(np.sort(hashes := hashes_of(values))).all():
         return everyone, everyone
@@ -44,7 +44,7 @@ def equal_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def distinct_rows(
     values: np.ndarray, rows: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `rows` to index, and each one's next copy, or NO_COPIES if a sample shows few."""
+    """Return the rows to index and each one's next copy: NO_COPIES, if a sample shows few."""
     count = len(rows)
     sample = np.random.default_rng(0).choice(rows, min(count, 4 * math.isqrt(count)), replace=False)
     copies = np.unique(_hashes(values, sample, threads), return_counts=True)[1]

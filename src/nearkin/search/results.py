@@ -1,4 +1,7 @@
-"""Answers from several parts of the rows, as one. Equal distances go to the lower row."""
+"""What a search returns, and how the results from several parts of the rows are merged.
+
+Equal distances go to the lower row.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,34 +9,118 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.runtime.public import public
+
 Answer = tuple[np.ndarray, np.ndarray]
 
 
+@public
 class Neighbors(NamedTuple):
-    """For each query, its neighbours from the nearest outwards. Both have shape (queries, k)."""
+    """For each query, its neighbours from the nearest outwards.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (queries, k)
+        The distances, in float64.
+    indices : ndarray of shape (queries, k)
+        The ids of the rows.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> distances, indices = nearkin.Index([[0], [3]]).query([1], k=2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 2.0]], [[0, 1]])
+    """
 
     distances: NDArray[np.float64]
     indices: NDArray[np.int64]
 
 
+@public
 class RadiusNeighbors(NamedTuple):
-    """Query i's neighbours are at `offsets[i] : offsets[i + 1]` of the two flat arrays."""
+    """The neighbours of all the queries, end to end.
+
+    Attributes
+    ----------
+    offsets : ndarray of shape (queries + 1,)
+        Query i's neighbours are at `offsets[i] : offsets[i + 1]` of the other two.
+    distances : ndarray
+        The distances, in float64.
+    indices : ndarray
+        The ids of the rows.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> found = nearkin.Index([[0], [3]]).query_radius([[1], [9]], 2)
+    >>> found.offsets.tolist(), found.indices.tolist()
+    ([0, 2, 2], [0, 1])
+    """
 
     offsets: NDArray[np.int64]
     distances: NDArray[np.float64]
     indices: NDArray[np.int64]
 
     @property
-    def owners(self) -> np.ndarray:
+    def owners(self) -> NDArray[np.int64]:
+        """The query that each neighbour belongs to."""
         return np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
 
-    def only(self, kept: np.ndarray) -> "RadiusNeighbors":
+    def only(self, kept: NDArray[np.bool_]) -> "RadiusNeighbors":
+        """Keep some of the neighbours.
+
+        Parameters
+        ----------
+        kept : ndarray of bool
+            A truth value for each entry of `indices`.
+
+        Returns
+        -------
+        RadiusNeighbors
+            The same queries, with fewer neighbours.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> found = nearkin.Index([[0], [3]]).query_radius([[0]], 5)
+        >>> found.only(found.distances > 0).indices.tolist()
+        [1]
+        """
         offsets = np.append(0, kept.cumsum())[self.offsets]
         return RadiusNeighbors(offsets, self.distances[kept], self.indices[kept])
 
 
+@public
+class Plan(NamedTuple):
+    """The engine that answers an index's queries, and why it was chosen.
+
+    Attributes
+    ----------
+    engine : str
+        "brute", "tree", "cells", "postings" or "tensor"; "none" before the first query.
+    reason : str
+        The evidence, in words.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> print(nearkin.Index([[0], [3]]).plan)
+    none: nothing has been asked yet
+    """
+
+    engine: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.engine}: {self.reason}"
+
+
+UNPLANNED = Plan("none", "nothing has been asked yet")
+
+
 def merge(parts: Sequence[Sequence[np.ndarray]], k: int) -> list[np.ndarray]:
-    """The k nearest. Each part is distances, rows, and any further arrays that go with them."""
+    """Keep the k nearest. Each part is distances, rows, and any arrays that go with them."""
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     order = np.lexsort((columns[1], columns[0]))[:, :k]
     return [column[np.arange(len(order))[:, None], order] for column in columns]
@@ -42,7 +129,7 @@ def merge(parts: Sequence[Sequence[np.ndarray]], k: int) -> list[np.ndarray]:
 def radius_order(
     parts: Sequence[RadiusNeighbors], *, by_row: bool
 ) -> tuple[RadiusNeighbors, np.ndarray]:
-    """All the parts' rows, and where each came from among them, laid end to end."""
+    """Return all the parts' rows, and where each came from among them, laid end to end."""
     owners = np.concatenate([part.owners for part in parts])
     distances = np.concatenate([part.distances for part in parts])
     indices = np.concatenate([part.indices for part in parts])

@@ -32,7 +32,7 @@ def is_dask(values: Any) -> bool:
 
 
 def as_sparse_rows(values: Any, name: str) -> Any:
-    """A float64 copy in compressed rows, with sorted columns and no column twice."""
+    """Return a float64 copy in compressed rows, with sorted columns and no column twice."""
     from scipy.sparse import csr_array
 
     if not is_sparse(values):
@@ -59,8 +59,8 @@ def _spelt(number: Any) -> str:
     return {"nan": "NaN", "inf": "infinity", "-inf": "-infinity"}.get(str(number), str(number))
 
 
-def as_table(values: Any, name: str) -> np.ndarray:
-    """An array of real numbers, of any shape, not copied if it is one already."""
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return an array of real numbers, of any shape, not copied if it is one already."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value at {_place(np.ma.getmaskarray(values))}")
     try:
@@ -98,7 +98,7 @@ def check_conversion(given: Any, array: Any, name: str) -> None:
 
 
 def _exact_cells(given: Any) -> np.ndarray:
-    """Each as the Python object that holds it exactly."""
+    """Return each cell as the Python object that holds it exactly."""
     if hasattr(given, "iloc") or is_dask(given):
         return np.asarray(given.astype(object))
     if isinstance(given, list | tuple):
@@ -167,7 +167,7 @@ def copy_rows(given: Any, stored: np.ndarray, some: slice, *, gaps: bool = False
 
 
 def rounded_off(exact: np.ndarray, floats: np.ndarray) -> Any:
-    """Which whole numbers are too large to have come through as floats unchanged."""
+    """Say which whole numbers are too large to have come through as floats unchanged."""
     if exact.dtype.kind != "O" and (exact.itemsize < 8 or exact.dtype.char == "d"):
         return False
     wrong = (abs(floats) >= WHOLE) & (abs(floats) < np.inf)
@@ -199,7 +199,7 @@ def check_count(rows: int) -> None:
 
 
 def as_ids(given: Any) -> np.ndarray:
-    """Distinct, and in order."""
+    """Return the ids distinct, and in order."""
     ids = np.asarray(list(given) if isinstance(given, set | frozenset) else given)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"ids must be whole numbers, not of {ids.dtype}")
@@ -238,7 +238,7 @@ def negative_distance(name: str, value: float, row: int, column: int) -> ValueEr
 
 def as_queries(values: Any, columns: int, name: str = "Q") -> Any:
     plain = type(values) is np.ndarray and values.dtype.kind == "f"  # saves a call on a hot path
-    queries = values if plain else values.tocsr() if is_sparse(values) else as_table(values, name)
+    queries = values if plain else values.tocsr() if is_sparse(values) else as_numbers(values, name)
     return shaped_queries(queries, columns, name)
 
 

@@ -1,24 +1,22 @@
 """Pictures of a whole model: its curve, its column weights and its held-out answers."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
 from nearkin.show import styles
 from nearkin.show.styles import COLOURS, INK
-
-if TYPE_CHECKING:
-    from nearkin.learn.evaluation import Evaluation
-    from nearkin.learn.study import Study
-    from nearkin.learn.tuning.curve import Curve
+from nearkin.tuning.curve import ErrorCurve
+from nearkin.tuning.scores import HeldOut
 
 _MOST_BARS = 25
 _MOST_CLASSES = 30
 _MOST_POINTS = 5000
 
 
-def plot_curve(curve: "Curve", ax: Any) -> Any:
+def plot_curve(curve: ErrorCurve, ax: Any) -> Any:
     ax, (ks, errors, spreads) = styles.axes_or_new(ax), curve.arrays
     band = ax.fill_between(
         ks, np.maximum(errors - spreads, 0), errors + spreads, color=COLOURS[0], alpha=0.15, lw=0
@@ -41,20 +39,23 @@ def plot_curve(curve: "Curve", ax: Any) -> Any:
     return ax
 
 
-def plot_column_weights(study: "Study", ax: Any) -> Any:
-    assert study.importances is not None
-    order = np.argsort(-study.importances, kind="stable")[:_MOST_BARS]
+def plot_column_weights(names: Sequence[str], weights: np.ndarray, ax: Any) -> Any:
+    order = np.argsort(-weights, kind="stable")[:_MOST_BARS]
     ax = styles.axes_or_new(ax, (7.2, 1.4 + 0.25 * len(order)))
-    bars = ax.barh(range(len(order)), study.importances[order], color=COLOURS[0], height=0.7)
+    bars = ax.barh(range(len(order)), weights[order], color=COLOURS[0], height=0.7)
     ax.bar_label(bars, fmt="%.2g", padding=3, fontsize=8)
-    styles.label_ticks(ax.yaxis, [study.names[place] for place in order], fontsize=9)
+    styles.label_ticks(ax.yaxis, [names[place] for place in order], fontsize=9)
     ax.set_ylim(len(order) - 0.4, -0.6)
-    some = f": the heaviest {len(order)} of {len(study.names):,}" * (len(order) < len(study.names))
+    some = f": the heaviest {len(order)} of {len(names):,}" * (len(order) < len(names))
     styles.entitle(ax, f"Column weights{some}", "weight in the distance", "", grid="x")
     return ax
 
 
-def plot_confusion(evaluation: "Evaluation", ax: Any) -> Any:
+def plot_evaluation(evaluation: HeldOut, ax: Any) -> Any:
+    return (_plot_errors if evaluation.classes is None else _plot_confusion)(evaluation, ax)
+
+
+def _plot_confusion(evaluation: HeldOut, ax: Any) -> Any:
     assert evaluation.classes is not None
     labels = evaluation.classes.tolist()
     sizes = np.bincount(evaluation.actual, minlength=len(evaluation.classes))
@@ -83,7 +84,7 @@ def plot_confusion(evaluation: "Evaluation", ax: Any) -> Any:
     return ax
 
 
-def plot_errors(evaluation: "Evaluation", ax: Any) -> Any:
+def _plot_errors(evaluation: HeldOut, ax: Any) -> Any:
     ax, count = styles.axes_or_new(ax), len(evaluation.actual)
     some = np.random.default_rng(0).permutation(count)[:_MOST_POINTS]
     actual, predicted = evaluation.actual[some], evaluation.predicted[some]

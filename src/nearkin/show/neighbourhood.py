@@ -1,21 +1,20 @@
 """Pictures of a query among the training rows, and of a model's answers everywhere."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
+from nearkin.explain.evidence import Evidence
+from nearkin.neighbors.model import Model
+from nearkin.neighbors.vote import NOBODY
 from nearkin.show import styles
 from nearkin.show.plane import MOST_POINTS, Plane, is_flat, plane_for
 from nearkin.show.styles import INK
 from nearkin.show.text import number, shown
-
-if TYPE_CHECKING:
-    from nearkin.learn.explanation import Explanation
-    from nearkin.learn.study import Study
 
 _MOST_CLASSES = 30  # with a style and a legend entry of their own
 _MOST_RINGS = 500
@@ -26,12 +25,12 @@ Window = np.ndarray  # the low and the high corner
 
 
 def plot_neighbourhood(
-    why: "Explanation", ax: Any, columns: Any, *, regions: bool, zoom: bool | None
+    why: Evidence, ax: Any, columns: Any = None, *, regions: bool = False, zoom: bool | None = None
 ) -> Any:
-    study, plane = why.study, plane_for(why.study, why, columns)
+    model, plane = why.model, plane_for(why.model, why, columns)
     assert plane.query is not None
     if regions:
-        _need_flat(study, plane)
+        _need_flat(model, plane)
     ax, voters = styles.axes_or_new(ax), why.nearby.rows[: len(why.nearby.weights)][:_MOST_RINGS]
     ringed = plane.places[plane.rows.searchsorted(voters)]
     near, window = np.vstack([ringed, plane.query]), _around(np.vstack([plane.places, plane.query]))
@@ -44,8 +43,8 @@ def plot_neighbourhood(
         ax.add_collection(LineCollection(edge, colors=INK, linewidths=1.1, linestyles="--"))
         entries.append((Line2D([], [], color=INK, lw=1.1, ls="--"), "edge of the neighbourhood"))
     if regions:
-        _shade(ax, study, window, None)
-    marks, drawn = _scatter(ax, study, plane, window, voters)
+        _shade(ax, model, window, None)
+    marks, drawn = _scatter(ax, model, plane, window, voters)
     ax.add_collection(
         LineCollection(
             [[plane.query, end] for end in ringed], colors=INK, linewidths=0.7, alpha=0.55, zorder=2
@@ -62,7 +61,7 @@ def plot_neighbourhood(
         (rings, f"its {count:,} neighbour{'s' * (count != 1)}"),
         *entries,
     ]
-    _finish(ax, study, plane, window, entries)
+    _finish(ax, model, plane, window, entries)
     notes = [
         "Zoomed in" * zoomed,
         drawn,
@@ -75,12 +74,12 @@ def plot_neighbourhood(
     return ax
 
 
-def plot_regions(study: "Study", ks: Sequence[int], axes: Any) -> Any:
-    if not is_flat(study):
-        _need_flat(study, None)
-    plane = plane_for(study, None, None)
-    if max(ks) > len(study.targets):
-        raise ValueError(f"k is {max(ks)}, but there are only {len(study.targets)} rows")
+def plot_regions(model: Model, ks: Sequence[int], axes: Any) -> Any:
+    if not is_flat(model.features):
+        _need_flat(model, None)
+    plane = plane_for(model, None, None)
+    if max(ks) > model.samples.size:
+        raise ValueError(f"k is {max(ks)}, but there are only {model.samples.size} rows")
     if axes is None:
         from matplotlib import pyplot
 
@@ -90,22 +89,23 @@ def plot_regions(study: "Study", ks: Sequence[int], axes: Any) -> Any:
     if len(axes) != len(ks):
         raise ValueError(f"ax must hold one axes for each of the {len(ks)} ks, not {len(axes)}")
     for ax, k in zip(axes, ks, strict=True):
-        _shade(styles.axes_or_new(ax), study, window, int(k))
-        marks, _ = _scatter(ax, study, plane, window, np.empty(0, int), scale=0.45)
-        _finish(ax, study, plane, window, marks if ax is axes[-1] else None)
+        _shade(styles.axes_or_new(ax), model, window, int(k))
+        marks, _ = _scatter(ax, model, plane, window, np.empty(0, int), scale=0.45)
+        _finish(ax, model, plane, window, marks if ax is axes[-1] else None)
         styles.entitle(ax, f"k = {k}", plane.names[0], plane.names[1] * (ax is axes[0]), grid=None)
     return axes
 
 
-def _need_flat(study: "Study", plane: Plane | None) -> None:
+def _need_flat(model: Model, plane: Plane | None) -> None:
     if plane is None or plane.note:
+        names = model.features.names
         raise ValueError(
-            f"regions are drawn for a model of two numeric columns, and this one has "
-            f"{len(study.names)}: {study.names[:10]}; fit one on the two that you want to see"
+            f"regions are drawn for a model of two numeric columns, and this one has {len(names)}: "
+            f"{names[:10]}; fit one on the two that you want to see"
         )
 
 
-def _headline(why: "Explanation") -> str:
+def _headline(why: Evidence) -> str:
     if why.votes:
         weights = list(why.votes.values())
         ratio = f"{number(weights[0], 3)} to {number(sum(weights[1:]), 3)}"
@@ -119,23 +119,23 @@ def _around(places: np.ndarray, margin: float = 0.07) -> Window:
     return np.array([low - spare, high + spare])
 
 
-def _grid(study: "Study", window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _grid(model: Model, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     xs, ys = np.linspace(window[0], window[1], _CELLS).T
-    return xs, ys, study.placed([part.ravel() for part in np.meshgrid(xs, ys)])
+    return xs, ys, model.features.encode([part.ravel() for part in np.meshgrid(xs, ys)])
 
 
-def _edge(why: "Explanation", window: Window) -> list[np.ndarray]:
-    """The contour of the model's own distance, so it has the metric's true shape."""
+def _edge(why: Evidence, window: Window) -> list[np.ndarray]:
+    """Trace the contour of the model's own distance, so it has the metric's true shape."""
     from contourpy import contour_generator
 
-    study, voters = why.study, len(why.nearby.weights)
-    radius = study.radius if study.k is None else why.nearby.distances[voters - 1]
+    model, voters = why.model, len(why.nearby.weights)
+    radius = model.vote.radius if model.vote.by_radius else why.nearby.distances[voters - 1]
     if not radius or np.isnan(why.position).any():
         return []
     half = 3 * np.ptp(window, axis=0)
     for _ in range(2):  # the second time, on a grid that fits it
-        xs, ys, points = _grid(study, why.position + np.outer([-1, 1], half))
-        distances = study.distances(why.point, points).reshape(_CELLS, _CELLS)
+        xs, ys, points = _grid(model, why.position + np.outer([-1, 1], half))
+        distances = model.features.distances(why.point, points).reshape(_CELLS, _CELLS)
         lines: Any = contour_generator(xs, ys, distances).lines(radius)
         if not lines:
             return []
@@ -143,31 +143,34 @@ def _edge(why: "Explanation", window: Window) -> list[np.ndarray]:
     return list(lines)
 
 
-def _amount_scale(study: "Study") -> Normalize:
-    return Normalize(study.targets.min(), study.targets.max())
+def _amount_scale(model: Model) -> Normalize:
+    return Normalize(model.output.values.min(), model.output.values.max())
 
 
-def _shade(ax: Any, study: "Study", window: Window, k: int | None) -> None:
-    answers = study.answers(_grid(study, window)[2], k).reshape(_CELLS, _CELLS)
+def _shade(ax: Any, model: Model, window: Window, k: int | None) -> None:
+    if k is not None and model.vote.by_radius:
+        raise ValueError("a model that votes within a radius has no k")
+    model = model if k is None else model.voting(k=k)
+    answers = model.summarise(_grid(model, window)[2], model.count)[0].reshape(_CELLS, _CELLS)
     style = {"extent": window.T.ravel(), "origin": "lower", "aspect": "auto", "zorder": 0}
-    if study.classes is None:
-        ax.imshow(answers, cmap=styles.AMOUNTS, norm=_amount_scale(study), alpha=0.45, **style)
+    if model.output.classes is None:
+        ax.imshow(answers, cmap=styles.AMOUNTS, norm=_amount_scale(model), alpha=0.45, **style)
     else:
-        colours = styles.colour_of(np.nan_to_num(answers).astype(int))
-        colours[..., 3] = 0.22 * ~np.isnan(answers)
+        colours = styles.colour_of(answers)
+        colours[..., 3] = 0.22 * (answers != NOBODY)
         ax.imshow(colours, **style)
 
 
 def _scatter(
-    ax: Any, study: "Study", plane: Plane, window: Window, voters: np.ndarray, scale: float = 1
+    ax: Any, model: Model, plane: Plane, window: Window, voters: np.ndarray, scale: float = 1
 ) -> tuple[list[tuple[Any, Any]], str]:
-    """Gives the legend's entries, and a note if only some of the rows in view are drawn."""
+    """Draw the rows. Return the legend's entries, and a note if only some are drawn."""
     inside = np.flatnonzero(((plane.places >= window[0]) & (plane.places <= window[1])).all(axis=1))
     some = np.random.default_rng(0).choice(inside, min(len(inside), MOST_POINTS), replace=False)
     some = np.union1d(some, plane.rows.searchsorted(voters))
-    whole = len(inside) if len(plane.rows) == len(study.targets) else len(study.targets)
+    whole = len(inside) if len(plane.rows) == model.samples.size else model.samples.size
     note = f"{MOST_POINTS:,} of {whole:,} rows drawn" * (whole > MOST_POINTS)
-    places, targets = plane.places[some], study.targets[plane.rows[some]]
+    places, targets = plane.places[some], model.output.values[plane.rows[some]]
     size = float(np.clip(900 / (len(some) + 1) ** 0.6, 9, 70)) * scale
     style = {
         "s": size,
@@ -176,13 +179,13 @@ def _scatter(
         "rasterized": len(some) > 300,
         "alpha": 1 if len(some) < 300 else 0.8,
     }
-    if study.classes is None:
+    if model.output.classes is None:
         marks = ax.scatter(
-            *places.T, c=targets, cmap=styles.AMOUNTS, norm=_amount_scale(study), **style
+            *places.T, c=targets, cmap=styles.AMOUNTS, norm=_amount_scale(model), **style
         )
         return [(marks, "training row")], note
-    sizes = np.bincount(targets, minlength=len(study.classes))
-    sizes[study.targets[voters]] += len(some)
+    sizes = np.bincount(targets, minlength=len(model.output.classes))
+    sizes[model.output.values[voters]] += len(some)
     codes = np.sort(
         np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]
     )
@@ -190,7 +193,7 @@ def _scatter(
     for code in codes.tolist():
         look: Any = {"color": styles.colour_of(code), "marker": styles.marker_of(code)}
         ax.scatter(*places[targets == code].T, **look, **style)
-        entries.append((Line2D([], [], ls="", **look), study.classes[code]))
+        entries.append((Line2D([], [], ls="", **look), model.output.classes[code]))
     if (others := ~np.isin(targets, codes)).any():
         entries.append(
             (
@@ -201,14 +204,14 @@ def _scatter(
     return entries, note
 
 
-def _finish(ax: Any, study: "Study", plane: Plane, window: Window, entries: Any) -> None:
+def _finish(ax: Any, model: Model, plane: Plane, window: Window, entries: Any) -> None:
     ax.set(xlim=window[:, 0], ylim=window[:, 1])
     width, height = np.ptp(window, axis=0)
-    if not plane.note and study.scaling == "none" and 0.4 < width / height < 2.5:
+    if not plane.note and model.features.scaling == "none" and 0.4 < width / height < 2.5:
         ax.set_aspect("equal")  # so that a circle looks like one
     plane.dress(ax)
-    if entries and study.classes is None:
-        styles.add_colour_bar(ax, entries[0][0], study.target_name)
+    if entries and model.output.classes is None:
+        styles.add_colour_bar(ax, entries[0][0], model.targets.name)
         if entries[1:]:
             styles.add_legend(
                 ax, entries[1:], loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3

@@ -2,32 +2,24 @@
 
 import base64
 import functools
+import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import jinja2
 
+from nearkin.explain.evidence import Evidence, plain
+from nearkin.explain.report import Report
+from nearkin.explain.summary import method_of
 from nearkin.show import scores
 from nearkin.show.text import number, shown
 from nearkin.show.worked import worked
-
-if TYPE_CHECKING:
-    from nearkin.learn.evaluation import Evaluation
-    from nearkin.learn.explanation import Explanation
-    from nearkin.learn.study import Study
-    from nearkin.learn.tuning.curve import Curve
+from nearkin.storage.atomic import replacing
+from nearkin.tuning.curve import ErrorCurve
+from nearkin.tuning.scores import HeldOut
 
 _MOST_PICTURED = 3
 _MOST_COLUMNS = 200
-
-
-class Report(NamedTuple):
-    study: "Study"
-    evaluation: "Evaluation | str"  # or why there is none
-    curve: "Curve | None"
-    mistakes: list[tuple[int, "Explanation"]]  # each with its training row
-    explained: list["Explanation"]
-    new_rows: int
 
 
 @functools.cache
@@ -39,23 +31,31 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(worked=worked, scores=scores, picture=_picture)
-    environment.filters.update(shown=shown, number=number)
+    environment.globals.update(worked=worked, scores=scores, picture=_picture, method_of=method_of)
+    environment.filters.update(plain=plain, shown=shown, number=number)
     return environment
 
 
-def _picture(draw: Callable[[Any], Any], height: float = 4.0) -> str:
-    """As the address of an SVG image."""
-    from nearkin.show.pictures import rendered
+def _picture(subject: Any, height: float = 4.0) -> str:
+    """Draw a curve, an evaluation or an explanation, as the address of an SVG image."""
+    from nearkin.show import charts, neighbourhood, pictures
 
-    image = base64.b64encode(rendered(draw, "svg", (6.6, height))).decode()
-    return f"data:image/svg+xml;base64,{image}"
+    plots: dict[type, Callable[..., Any]] = {
+        ErrorCurve: charts.plot_curve,
+        HeldOut: charts.plot_evaluation,
+        Evidence: neighbourhood.plot_neighbourhood,
+    }
+    plot = next(plot for kind, plot in plots.items() if isinstance(subject, kind))
+    image = pictures.rendered(functools.partial(plot, subject), "svg", (6.6, height))
+    return f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
 
 
-def explanation_html(why: "Explanation") -> str:
+def explanation_html(why: Evidence) -> str:
     return _templates().get_template("notebook.html").render(why=why)
 
 
-def report_html(report: Report) -> str:
+def write_report(report: Report, path: str | os.PathLike[str]) -> None:
     limits = {"most_pictured": _MOST_PICTURED, "most_columns": _MOST_COLUMNS}
-    return _templates().get_template("report.html").render(report._asdict() | limits)
+    page = _templates().get_template("report.html").render(report._asdict() | limits)
+    with replacing(path) as stream:
+        stream.write(page.encode(errors="replace"))

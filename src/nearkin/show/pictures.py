@@ -19,7 +19,7 @@ def rendered(draw: Callable[[Any], Any], kind: str, size: tuple[float, float]) -
 def _rendered(
     draw: Callable[[Any], Any], kind: str, size: tuple[float, float]
 ) -> tuple[bytes, list[str]]:
-    """The picture, and the characters in it that no installed font has."""
+    """Return the picture, and the characters in it that no installed font has."""
     figure, image = Figure(size, layout="constrained"), io.BytesIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -32,7 +32,7 @@ def _rendered(
 
 
 def save_picture(draw: Callable[[Any], Any], path: str) -> list[str]:
-    """Returns any remarks for the user."""
+    """Write the picture, and return any remarks for the user."""
     image, missing = _rendered(draw, path.lower().rpartition(".")[2], (8, 5.6))
     with replacing(path) as stream:
         stream.write(image)

@@ -1,16 +1,12 @@
 """Held-out scores and curves as tables."""
 
-from typing import TYPE_CHECKING
-
 from nearkin.show.text import in_columns, number, shown
-
-if TYPE_CHECKING:
-    from nearkin.learn.evaluation import Evaluation
+from nearkin.tuning.scores import HeldOut
 
 _MOST_CLASSES = 10
 
 
-def score_rows(evaluation: "Evaluation") -> list[list[str]]:
+def score_rows(evaluation: HeldOut) -> list[list[str]]:
     def spelt(name: str, value: float) -> str:
         if "accuracy" in name:
             return f"{value:.1%}"
@@ -29,9 +25,9 @@ def score_rows(evaluation: "Evaluation") -> list[list[str]]:
     return [["", "model", evaluation.baseline_name], *rows]
 
 
-def caption(evaluation: "Evaluation") -> str:
+def caption(evaluation: HeldOut) -> str:
     return f"On rows that took no part in fitting or tuning ({evaluation.method}):"
 
 
-def as_text(evaluation: "Evaluation") -> str:
+def as_text(evaluation: HeldOut) -> str:
     return "\n".join([caption(evaluation), *in_columns(score_rows(evaluation), ())])

@@ -18,7 +18,7 @@ def harmless(text: str) -> str:
 
 
 def shown(value: Any, most: int = 0, digits: int = 7) -> str:
-    """A cell, cut to `most` columns if that is given."""
+    """Write a cell as text, cut to `most` columns if that is given."""
     if isinstance(value, float):
         return "" if value != value else number(value, digits)
     text = "" if value is None else harmless(str(value))

@@ -2,12 +2,11 @@
 
 import math
 import shutil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from nearkin.explain.evidence import Evidence, Neighbor
+from nearkin.explain.summary import method_of
 from nearkin.show.text import in_columns, number, shown, widths_of
-
-if TYPE_CHECKING:
-    from nearkin.learn.explanation import Explanation, Neighbor
 
 _MOST_VOTERS = 25
 _MOST_TERMS = 8
@@ -27,11 +26,11 @@ class Worked(NamedTuple):
     notes: list[str]
 
     def keeping(self, values: int) -> "Worked":
-        """With only so many of the rows' own columns."""
+        """Keep only so many of the rows' own columns."""
         return self._rearranged([*range(_FIXED + values), len(self.header) - 1])
 
     def for_scrolling(self) -> "Worked":
-        """With what makes up each distance brought forward, if it would be out of sight."""
+        """Bring forward what makes up each distance, if it would be out of sight."""
         last = len(self.header) - 1
         wide = last > _FIXED + _LEAST_COLUMNS
         return self._rearranged([*range(_FIXED), last, *range(_FIXED, last)]) if wide else self
@@ -44,33 +43,34 @@ class Worked(NamedTuple):
         return self._replace(header=header, query=query, rows=rows, numeric=numeric)
 
 
-def _is_embedding(why: "Explanation") -> bool:
-    """Whether the rows have names, and their many columns are mere coordinates."""
-    study = why.study
-    named = bool(study.identifier) or (study.labels is not None and study.labels.dtype == object)
-    many = len(study.names) > _MOST_COLUMNS
-    return named and many and all(name.removeprefix("x").isdigit() for name in study.names)
+def _is_embedding(why: Evidence) -> bool:
+    """Say whether the rows have names, and their many columns are mere coordinates."""
+    features, labels = why.model.features, why.model.samples.labels
+    named = bool(features.identifier) or (labels is not None and labels.dtype == object)
+    many = len(features.names) > _MOST_COLUMNS
+    return named and many and all(name.removeprefix("x").isdigit() for name in features.names)
 
 
-def _columns(why: "Explanation") -> list[str]:
+def _columns(why: Evidence) -> list[str]:
     """What tells rows apart comes first, and then what counts most in their distances."""
-    names, study = list(why.query), why.study
+    names, features = list(why.query), why.model.features
+    identifiers = [features.identifier.name] if features.identifier else []
     if len(names) <= 8:
         return names
     if _is_embedding(why):
-        return [study.identifier] if study.identifier else []
-    if study.importances is not None:
-        sizes = dict(zip(study.names, study.importances.tolist(), strict=True))
+        return identifiers
+    if features.importances is not None:
+        sizes = dict(zip(features.names, features.importances.tolist(), strict=True))
         sizes |= {name: 1 + share for name, share in _cited(why).items()}
-        sizes[study.identifier or ""] = math.inf
+        sizes |= dict.fromkeys(identifiers, math.inf)
         names = [name for name in names if any(row.values[name] is not None for row in why.rows)]
     else:
         sizes = {name: sum(row.shares.get(name, 0) for row in why.rows) for name in names}
     return sorted(names, key=lambda name: -sizes.get(name, -1))[:_MOST_COLUMNS]
 
 
-def _cited(why: "Explanation") -> dict[str, float]:
-    """The columns that make up most of some neighbour's distance, and how much in all."""
+def _cited(why: Evidence) -> dict[str, float]:
+    """Name the columns that make up most of some neighbour's distance, and how much in all."""
     cited: dict[str, float] = {}
     for row in why.neighbors[:_MOST_VOTERS]:
         for name, share in list(row.shares.items())[:2]:
@@ -78,16 +78,16 @@ def _cited(why: "Explanation") -> dict[str, float]:
     return cited
 
 
-def _made_of(row: "Neighbor", most: int) -> str:
+def _made_of(row: Neighbor, most: int) -> str:
     parts = [(name, share) for name, share in list(row.shares.items())[:2] if share >= 0.005]
     return ", ".join(f"{shown(name, most)} {share:.0%}" for name, share in parts)
 
 
-def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worked:
+def worked(why: Evidence, order: str = "distance", most: int = 60) -> Worked:
     """`most` is the width of one cell."""
     if order not in ("distance", "row"):
         raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-    study, names, notes, bare = why.study, _columns(why), [], _is_embedding(why)
+    model, names, notes, bare = why.model, _columns(why), [], _is_embedding(why)
     most = max(most, _SENTENCE) if bare else most
     listed = why.neighbors[:_MOST_VOTERS] + why.runners_up
     if order == "row":
@@ -97,7 +97,7 @@ def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worke
     if why.is_far:
         notes.append(
             f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
-            f"of training rows have another within {number(study.usual_distance or 0)}."
+            f"of training rows have another within {number(model.pool.usual_distance or 0)}."
         )
     rows = [
         [
@@ -113,11 +113,11 @@ def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worke
         for row in listed
     ]
     header = [
-        study.label_name,
+        model.samples.label_name,
         "distance",
         "rank",
         "votes",
-        shown(study.target_name, most),
+        shown(model.targets.name, most),
         "weight",
     ]
     header += [
@@ -125,18 +125,18 @@ def worked(why: "Explanation", order: str = "distance", most: int = 60) -> Worke
         "distance is from" * any(row[-1] for row in rows),
     ]
     query = ["query", *[""] * (_FIXED - 1), *(shown(why.query[name], most) for name in names), ""]
-    numeric = {1, 2, 5} | ({4} if study.classes is None else set())
+    numeric = {1, 2, 5} | ({4} if model.output.classes is None else set())
     for place, name in enumerate(names, _FIXED):
         if any(isinstance(row.values[name], int | float) for row in listed):
             numeric.add(place)
     return Worked(header, query, rows, [row.votes for row in listed], numeric, tally_of(why), notes)
 
 
-def tally_of(why: "Explanation") -> str:
+def tally_of(why: Evidence) -> str:
     if not why.neighbors:
         answer = shown(why.prediction)
         return "No row is in reach" + (f": {answer}" if answer else ", so there is no answer")
-    if why.study.classes is not None:
+    if why.model.output.classes is not None:
         weights = list(why.votes.values())
         numbered = any(shown(label)[:1].isdigit() for label in why.votes)
         form = "class {} ({})" if numbered else "{} {}"
@@ -144,7 +144,7 @@ def tally_of(why: "Explanation") -> str:
             form.format(shown(label), number(weight, 3)) for label, weight in why.votes.items()
         ]
         tally = ", ".join(terms[:_MOST_TERMS] + ["…"] * (len(terms) > _MOST_TERMS))
-        rule = "nearer, or else the first," if why.study.shares_ties else "first"
+        rule = "nearer, or else the first," if why.model.vote.share_ties else "first"
         tied = len(weights) > 1 and math.isclose(weights[0], weights[1], rel_tol=1e-12)
         return (
             f"{tally}: {'class ' * numbered}{shown(why.prediction)}"
@@ -163,7 +163,7 @@ def tally_of(why: "Explanation") -> str:
     return f"({' + '.join(terms)}) / {total} = {number(why.prediction, 6)}"
 
 
-def as_text(why: "Explanation", order: str, width: int | None) -> str:
+def as_text(why: Evidence, order: str, width: int | None) -> str:
     table = worked(why, order, 22)
     width = width or max(100, shutil.get_terminal_size((120, 0)).columns)
     widths = [size + 2 for size in widths_of([table.header, table.query, *table.rows])]
@@ -175,4 +175,6 @@ def as_text(why: "Explanation", order: str, width: int | None) -> str:
     rule, hidden = "-" * max(map(len, [header, *rows])), len(why.query) - values
     unseen = f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}, which the JSON form has."
     notes = table.notes + [unseen] * (hidden > 0 and not _is_embedding(why))
-    return "\n".join([why.study.method, "", header, query, rule, *rows, "", table.tally, *notes])
+    return "\n".join(
+        [method_of(why.model), "", header, query, rule, *rows, "", table.tally, *notes]
+    )

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nearkin.storage.atomic import replacing
+from nearkin.storage.format1 import VERSION
 from nearkin.storage.values import decode, encode
 
-VERSION = 1
 _HEADER, _ZIP64 = 30, 20  # bytes before a member's name, and of its 64-bit sizes
 _PADDING = 0xD935  # the extra field that other tools pad with
 _MANIFEST = "nearkin.json"
@@ -28,7 +28,7 @@ def _seal(archive: zipfile.ZipFile) -> bytes:
 
 
 def _aligned(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """A member whose header is padded, so that its array can be mapped into memory."""
+    """Make a member whose header is padded, so that its array can be mapped into memory."""
     member, used = zipfile.ZipInfo(name), archive.start_dir + _HEADER + len(name) + _ZIP64 + 4
     member.extra = struct.pack("<HH", _PADDING, -used % 64) + bytes(-used % 64)
     return member
@@ -46,7 +46,7 @@ def save(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> No
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as one does, even if the rest is lost."""
+    """Say whether a file starts as one does, even if the rest is lost."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as stream:
@@ -58,7 +58,7 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 def opened(
     path: str | os.PathLike[str], *, mmap: bool = False
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The kind and the content. Whatever then fails to make sense is put down to the file."""
+    """Yield the kind and the content. Whatever then makes no sense is put down to the file."""
     name = os.fspath(path)
     with open(path, "rb") as stream:
         if not is_archive(path):
@@ -84,10 +84,15 @@ def opened(
             raise ValueError(
                 f"{name} has been cut short or altered ({error}); copy or save it again"
             ) from None
-    raise ValueError(
-        f"{name} is in format {manifest['version']}, and this nearkin reads up to {VERSION}; "
-        "upgrade nearkin"
-    )
+    check_version(manifest["version"], name)
+
+
+def check_version(version: int, name: str) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{name} is in format {version}, and this nearkin reads up to {VERSION}; "
+            "upgrade nearkin"
+        )
 
 
 class WrongKind(ValueError):

@@ -51,7 +51,7 @@ def _prefix(target: Path) -> str:
 
 @contextlib.contextmanager
 def _new_draft(target: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A file beside the target, which is claimed for as long as its writer lives."""
+    """Open a file beside the target, which is claimed for as long as its writer lives."""
     while True:
         draft = target.with_name(f"{_prefix(target)}{secrets.token_hex(_TOKEN_BYTES)}.tmp")
         try:
@@ -73,7 +73,7 @@ def _claim(stream: BinaryIO, *, wait: bool) -> None:
 
 
 def _clear_abandoned_drafts(target: Path) -> None:
-    """Those of writers that were killed."""
+    """Delete the drafts of writers that were killed."""
     pattern = f"{glob.escape(_prefix(target))}{'[0-9a-f]' * 2 * _TOKEN_BYTES}.tmp"
     for draft in target.parent.glob(pattern):
         with contextlib.suppress(OSError), open(draft, "r+b") as stream:

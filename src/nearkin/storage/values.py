@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.tensors import is_tensor, to_host
+
 # By tag: the type, how it becomes text, and how it comes back.
 _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, str, float),
@@ -21,6 +23,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     """Whatever JSON has no form for becomes an object with one key, which names its type."""
+    value = to_host(value) if is_tensor(value) else value
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if type(value) in (type(None), bool, int, str) or (
@@ -36,7 +39,9 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         return {"dict": [[encode(k, arrays, place), encode(v, arrays, at)] for k, v, at in pairs]}
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "OT":
-            return {"objects": [list(value.shape), encode(value.ravel().tolist(), arrays, place)]}
+            items = value.ravel().tolist()
+            items = list(map(_or_its_text, items)) if place == "labels" else items
+            return {"objects": [list(value.shape), encode(items, arrays, place)]}
         arrays.append(np.asarray(value))
         return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
     if hasattr(value, "tocsr"):
@@ -52,14 +57,8 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     )
 
 
-def storable(labels: np.ndarray | None) -> np.ndarray | None:
-    """Labels that are only for show, with its text in place of any that could not be saved."""
-    if labels is None or labels.dtype != object:
-        return labels
-    return np.fromiter(map(_or_its_text, labels.tolist()), object, len(labels))
-
-
 def _or_its_text(label: Any) -> Any:
+    """Rows' labels are only for show, so the text of one that cannot be saved will do."""
     try:
         encode(label, [], "")
     except TypeError:

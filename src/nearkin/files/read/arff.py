@@ -7,7 +7,7 @@ from typing import TextIO
 
 from nearkin.files.read.delimited import lines_of
 from nearkin.files.read.grids import Grid, grids_of
-from nearkin.learn.columns.dates import ZONES
+from nearkin.tables.dates import ZONES
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_COMMENT = re.compile(rf"(?:(?:(?<![^\s,{{])(?:{_QUOTED}))|[^%])*+")
@@ -28,7 +28,7 @@ def is_arff(start: str) -> bool:
 
 
 def read_arff(stream: TextIO, name: str) -> tuple[list[str], set[int], Iterator[Grid]]:
-    """Also the places of the columns that are declared to be categories or strings."""
+    """Return the names, the places of the declared categories and strings, and the rows."""
     lines = ((n, _without_comment(text)) for n, text in enumerate(lines_of(stream, name), 1))
     lines = ((n, text) for n, text in lines if text)
     names, worded, date_formats = list[str](), set(), {}

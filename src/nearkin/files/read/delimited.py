@@ -94,7 +94,7 @@ class _Parser:
         return block
 
     def _upcoming(self) -> Iterator[str]:
-        """The lines from the present one on. Looking at them does not use them up."""
+        """Yield the lines from the present one on, without using them up."""
         for place in itertools.count():
             if place == len(self._ahead):
                 if (line := next(self._lines, None)) is None:
@@ -103,7 +103,7 @@ class _Parser:
             yield self._ahead[place]
 
     def rows(self, stop: int) -> Iterator[Row]:
-        """Those that start before this line. The last may run on past it."""
+        """Yield the rows that start before this line. The last may run on past it."""
         while self._line < stop and (first := next(self._upcoming(), None)) is not None:
             cells, count = self._quoted_row() if '"' in first else (self._as_typed(first), 1)
             lone = self._width == 1 and self.keeps_blank_lines
@@ -124,7 +124,7 @@ class _Parser:
             self._notes.append(f"{self._name}, line {self._line}: {what}.")
 
     def _quoted_row(self) -> tuple[list[str], int]:
-        """The cells of the next row, and how many lines they take."""
+        """Return the cells of the next row, and how many lines they take."""
         padded = self._is_padded(self._ahead[0])
         spaces = rf'(?<=") +(?=[{re.escape(self._separator)}\r\n]|$)'
         for lines in (self._upcoming(), (re.sub(spaces, "", line) for line in self._upcoming())):
@@ -137,7 +137,7 @@ class _Parser:
         return self._row_with_strays(self._ahead[0]), 1
 
     def _joins_rows(self, lines: list[str], cells: list[str]) -> bool:
-        """Whether two quotes only happen to pair up, and so to make these cells of these lines."""
+        """Say whether two quotes only happen to pair up, and so to join these lines."""
         if len(lines) == 1 and len(cells) == self._width:
             return False
         rows = [row for row in map(self._as_typed, lines) if row]
@@ -175,7 +175,7 @@ class _Parser:
         return cells
 
     def _leading_cell(self, pieces: list[str]) -> tuple[str, int]:
-        """The first cell, and how many of these pieces between separators it takes."""
+        """Return the first cell, and how many of these pieces between separators it takes."""
         for count in range(1, len(pieces) + 1) if pieces[0].startswith('"') else ():
             with contextlib.suppress(csv.Error):
                 cells = next(self._parsed([self._separator.join(pieces[:count])], padded=False))
@@ -185,7 +185,7 @@ class _Parser:
 
 
 def _are_alike(row: list[str], other: list[str]) -> bool:
-    """Whether both have numbers in the same places, gaps and quotes aside."""
+    """Say whether both have numbers in the same places, gaps and quotes aside."""
     pairs = (
         pair for pair in zip(row, other, strict=True) if all(pair) and '"' not in "".join(pair)
     )
@@ -203,7 +203,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _sniffed(head: list[str]) -> str:
-    """The separator under which the lines are most like a table."""
+    """Find the separator under which the lines are most like a table."""
     first, *rest = [line for line in head if line.strip()]
     if rest and not set(first) & set(_SEPARATORS) and all(map(_NUMBER.fullmatch, rest)):
         return _NONE  # There is one column, in which any comma is part of a number.
@@ -216,7 +216,7 @@ def _sniffed(head: list[str]) -> str:
 
 
 def _merit(rows: list[list[str]]) -> float:
-    """From 0 to 1: rows should be of one width, and cells should hold no other separator."""
+    """Score rows from 0 to 1: they should be of one width, and hold no other separator."""
     parted = [row for row in rows if len(row) > 1]
     if len(parted) < 0.4 * len(rows):
         return 0.0
@@ -228,7 +228,7 @@ def _merit(rows: list[list[str]]) -> float:
 
 
 def _past_title(head: list[str]) -> list[str]:
-    """Some lines that are likely to be past any title."""
+    """Pick some lines that are likely to be past any title."""
     lines = [line for line in head if line.strip() and not line.startswith("#")] or head
     return lines[min(len(lines) // 4, 10) :]
 
@@ -238,7 +238,7 @@ def _words(line: str) -> list[str]:
 
 
 def _aligned_rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[Row] | None:
-    """Cells apart by runs of spaces or, where that leaves lines uneven, in aligned columns.
+    """Split cells at runs of spaces or, where that leaves lines uneven, at aligned columns.
 
     None if single spaces part them, with nothing between two for an empty cell.
     """
@@ -253,7 +253,7 @@ def _aligned_rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[
 
 
 def _column_starts(lines: list[str]) -> list[int]:
-    """Each follows a place that is blank in every line, and has something in the first."""
+    """A column follows a place that is blank in every line, and has something in the first."""
     places = itertools.zip_longest(*lines, fillvalue="")
     inked = "".join("x" if "".join(place).strip() else " " for place in places)
     runs = re.finditer("x+", inked)

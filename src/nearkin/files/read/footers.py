@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from nearkin.files.read.grids import Grid, is_filled
-from nearkin.learn.columns.spelling import (
+from nearkin.tables.spelling import (
     NUMBER_GAPS,
     Spelling,
     is_gap,
@@ -69,7 +69,7 @@ class Footer:
         return any(self._adds_up(int(column), row) for column in np.flatnonzero(self._numbers[row]))
 
     def _adds_up(self, place: int, row: int) -> bool:
-        """Or is more than the rows in view add up to, if there are others before them."""
+        """Say whether a cell is the sum of the rows in view, or more if others precede them."""
         values = numbers_in(self._texts[place][: row + 1], Spelling(decimal=".")).values
         total, whole = np.nansum(values[:-1]), self._tail.lines[0] < 40
         return bool(

@@ -22,10 +22,11 @@ from nearkin.files.read.grids import check_size
 from nearkin.files.read.headers import Expected
 from nearkin.files.read.json_tables import is_json, read_json
 from nearkin.files.read.table_bounds import TableBounds
-from nearkin.learn.columns.dates import settle_order
-from nearkin.learn.columns.spelling import Spelling, trimmed
-from nearkin.learn.columns.table import Table, as_table, joined
 from nearkin.storage.archive import is_archive
+from nearkin.tables.conversion import as_table
+from nearkin.tables.dates import settle_order
+from nearkin.tables.spelling import Spelling, trimmed
+from nearkin.tables.table import OptionHint, Table, as_argument, joined
 
 _NOTHING = Expected()
 _HEAD = 2**16
@@ -48,6 +49,7 @@ class ReadOptions:
     decimal: str | None = None
     day_first: bool | None = None
     keeps_empty_rows: bool = False  # as rows whose answers will be pasted back beside them need
+    option: OptionHint = as_argument
 
     def spelling(self) -> Spelling:
         return Spelling(self.missing, self.decimal, self.day_first)
@@ -56,12 +58,12 @@ class ReadOptions:
 def read_table(
     path: str, options: ReadOptions, notes: list[str], expected: Expected = _NOTHING
 ) -> Table:
-    """The whole table. Remarks for the user are added to `notes`."""
+    """Read the whole table. Remarks for the user are added to `notes`."""
     return joined(list(read_parts(path, options, notes, expected, whole=True)))
 
 
 def read_array(path: str) -> np.ndarray | None:
-    """A .npy file's rows, mapped into memory; None for a file of any other kind."""
+    """Map a .npy file's rows into memory. Return None for a file of any other kind."""
     if not path.lower().endswith(".npy"):
         return None
     try:
@@ -78,7 +80,7 @@ def read_parts(
     *,
     whole: bool = False,
 ) -> Iterator[Table]:
-    """At least one part, each of bounded size. `whole` says that they will all be kept."""
+    """Yield at least one part, each of bounded size. `whole` says that all will be kept."""
     name, spelling, size = "stdin" if path == "-" else path, options.spelling(), 0
     if is_archive(path):
         raise ValueError(f"{name} is a saved model, where a table is needed")
@@ -88,9 +90,13 @@ def read_parts(
             for part in _parts(stack, stream, name, options, notes, expected, spelling):
                 size += sum(cells.nbytes for cells in part.cells) // 2 if whole else 0
                 check_size(size, name)
-                yield dataclasses.replace(part, file=name, spelling=spelling, notes=notes)
+                yield dataclasses.replace(
+                    part, file=name, spelling=spelling, notes=notes, option=options.option
+                )
     except UnicodeError as error:
-        raise ValueError(f"{name} cannot be decoded ({error}); pass --encoding") from None
+        raise ValueError(
+            f"{name} cannot be decoded ({error}); pass {options.option('encoding')}"
+        ) from None
     except (EOFError, zlib.error, OSError, pa.ArrowException) as error:
         if getattr(error, "errno", None):  # the system's own, which names the file
             raise
@@ -98,7 +104,7 @@ def read_parts(
 
 
 def _opened(stack: contextlib.ExitStack, path: str, name: str, whole: bool) -> BinaryIO:
-    """Unpacked, and able to go back to its start."""
+    """Open the file unpacked, and able to go back to its start."""
     stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
     if path == "-" or not stream.seekable():
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -121,13 +127,14 @@ def _head(stream: BinaryIO) -> bytes:
 
 
 def _decoded(
-    stream: BinaryIO, name: str, encoding: str | None, notes: list[str]
+    stream: BinaryIO, name: str, options: ReadOptions, notes: list[str]
 ) -> io.TextIOWrapper:
-    if encoding is None:
+    if (encoding := options.encoding) is None:
         found = chardet.detect(stream.read(_PROBE), max_bytes=_PROBE, include_encodings=_ENCODINGS)
         encoding = found["encoding"] or "utf-8"
         if not encoding.lower().startswith(("utf", "ascii")):
-            notes.append(f"Read {name} as {encoding}; if its letters look wrong, pass --encoding.")
+            option = options.option("encoding")
+            notes.append(f"Read {name} as {encoding}; if its letters look wrong, pass {option}.")
     try:
         encoding = codecs.lookup(encoding).name
     except LookupError:
@@ -154,9 +161,9 @@ def _parts(
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from nearkin.files.read.workbooks import faults_of, read_workbook
 
-        grids, uncomputed = read_workbook(stream, name, options.sheet, notes)
+        grids, uncomputed = read_workbook(stream, name, options.sheet, notes, options.option)
     else:
-        text = stack.enter_context(_decoded(stream, name, options.encoding, notes))
+        text = stack.enter_context(_decoded(stream, name, options, notes))
         start = text.read(_HEAD)
         text.seek(0)
         if is_json(start):

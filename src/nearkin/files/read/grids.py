@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.learn.columns.spelling import trimmed
 from nearkin.runtime.limits import free_memory
+from nearkin.tables.spelling import trimmed
 
 MOST_COLUMNS = 20_000
 _CELLS_AT_ONCE = 500_000
@@ -56,7 +56,7 @@ def grid_of(lines: Sequence[int], rows: Sequence[Sequence[str]], name: str) -> G
 
 
 def grids_of(rows: Iterable[tuple[int, Sequence[str]]], name: str) -> Iterator[Grid]:
-    """From each row's line and cells. A row with no cells at all is left out."""
+    """Make grids of each row's line and cells. A row with no cells at all is left out."""
     lines, batch, width = list[int](), list[Sequence[str]](), 1
     for line, cells in rows:
         if batch and len(batch) * max(width, len(cells)) > _CELLS_AT_ONCE:
@@ -81,7 +81,7 @@ def as_text(value: Any) -> str:
 
 
 def memory_allowed() -> int:
-    """Bytes of text that can be read whole. Working on a table takes several times its size."""
+    """Return the bytes that can be read whole. Work on a table takes several times its size."""
     return free_memory() // 8
 
 

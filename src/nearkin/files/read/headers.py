@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.files.read.grids import Grid, is_filled
-from nearkin.learn.columns.spelling import GAPS, NUMBER_GAPS, flags, is_gap, is_quantity, trimmed
 from nearkin.search.alignment import loose_name
+from nearkin.tables.spelling import GAPS, NUMBER_GAPS, flags, is_gap, is_quantity, trimmed
 
 _MOST_TITLE_ROWS = 30
 _YEAR = r"^(19|20)\d\d$"
@@ -63,7 +63,7 @@ def start_of(head: Grid, has_header: bool | None, expected: Expected) -> Start:
 
 
 def _groups(head: Grid, row: int) -> bool:
-    """Whether this row of a header only names groups of the columns that the next row names."""
+    """Say whether this row of a header only names groups of the next row's columns."""
     if row + 2 >= len(head.lines):
         return False
     above, below = (np.array(_top(head, each).to_pylist()) for each in (row, row + 1))
@@ -87,7 +87,7 @@ def _names_the_index(head: Grid, row: int) -> bool:
 
 
 def header_of(head: Grid, start: Start, expected: Expected) -> list[str]:
-    """As it was typed. Where names repeat, those of their groups go before them."""
+    """Return the header as typed. Where names repeat, those of their groups go before them."""
     rows = [head.row(row) for row in range(start.row, start.row + start.header_rows)]
     if len(rows) == 1:
         return [cell.removeprefix("# ") for cell in rows[0] if cell is not None]
@@ -145,7 +145,7 @@ def _without_repeats_of_top(grid: Grid) -> Grid:
 
 
 def _names_columns(grid: Grid, levels: Collection[str]) -> bool:
-    """Whether the first row is unlike the rows below it."""
+    """Say whether the first row is unlike the rows below it."""
     grid = _without_repeats_of_top(grid)
     tops = _top(grid)
     texts, quantities, gaps = tops.to_pylist(), is_quantity(tops), is_gap(tops, NUMBER_GAPS)
@@ -174,7 +174,7 @@ def _names_columns(grid: Grid, levels: Collection[str]) -> bool:
 
 
 def _holds_units(body: Grid) -> bool:
-    """Whether the first row has words above several columns of numbers, and little else."""
+    """Say whether the first row has words above several columns of numbers, and little else."""
     if len(body.lines) < 2:
         return False
     tops = _top(body)

@@ -26,7 +26,7 @@ _decode = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constan
 
 
 def is_json(start: str) -> bool:
-    """It is so even under a comment or a code fence, which is then refused by its line."""
+    """Recognise JSON even under a comment or a code fence, which is then refused by its line."""
     return bool(_START.match(start))
 
 
@@ -103,7 +103,7 @@ def _are_counts(keys: Iterable[str]) -> bool:
 
 
 def _mixed(lines: Iterable[Iterable[Any]]) -> int:
-    """How many of these hold values of several types, as a row may and a column seldom does."""
+    """Count those that hold values of several types, as a row may and a column seldom does."""
     return sum(len(set(map(type, line)) - {type(None)}) > 1 for line in lines)
 
 
@@ -147,7 +147,7 @@ class _Shapes:
         ]
 
     def _tables_in(self, wrapper: dict[str, Any], depth: int) -> Iterator[tuple[str, list[Any]]]:
-        """The outermost lists of rows. So pandas' "table" gives its data, and not its schema."""
+        """Yield the outermost lists of rows, so that pandas' "table" gives data and no schema."""
         lists = {key: value for key, value in wrapper.items() if isinstance(value, list) and value}
         tables = [(key, rows) for key, rows in lists.items() if _are_all(rows, dict)]
         if len(lists) == 1 and not depth:
@@ -165,7 +165,7 @@ class _Shapes:
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def _keyed(self, outer: dict[str, dict[str, Any]]) -> list[Any]:
-        """Objects of objects, where either the outer or the inner keys name the columns."""
+        """Read objects of objects, where either the outer or the inner keys name the columns."""
         keys = dict.fromkeys(key for inner in outer.values() for key in inner)
         turned = {key: {name: inner.get(key) for name, inner in outer.items()} for key in keys}
         signs = (

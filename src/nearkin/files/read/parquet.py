@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from nearkin.learn.columns.table import workable
+from nearkin.tables.conversion import workable
 
 _ROWS_AT_ONCE = 2**16
 _PERIOD = "pandas.period"
@@ -21,7 +21,7 @@ _UNITS |= {"ms": "ms", "L": "ms", "us": "us", "U": "us", "ns": "ns", "N": "ns"}
 
 
 def read_parquet(stream: BinaryIO, name: str) -> tuple[list[str], Iterator[list[Any]]]:
-    """The names, and the columns of at least one batch."""
+    """Return the names, and the columns of at least one batch."""
     # In nanoseconds, Spark's timestamps would wrap around outside the years 1677 to 2262.
     file = parquet.ParquetFile(stream, coerce_int96_timestamp_unit="us")
     schema = file.schema_arrow

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from nearkin.files.read.footers import Footer
 from nearkin.files.read.grids import Grid, is_filled
 from nearkin.files.read.headers import Expected, header_of, start_of
-from nearkin.learn.columns.spelling import flags, is_quantity, trimmed
-from nearkin.learn.columns.table import Table
+from nearkin.tables.spelling import flags, is_quantity, trimmed
+from nearkin.tables.table import Table
 
 _EDGE = 200  # rows at each end that are looked at closely
 
@@ -54,7 +54,7 @@ class TableBounds:
         self._least_width = self.places[-1] + 1 if spaced else min(2, self.width)
 
     def _without_empty_rows(self, grid: Grid) -> Grid:
-        """They would hide where the table starts and ends."""
+        """Set empty rows aside, since they would hide where the table starts and ends."""
         empty = np.flatnonzero(Table([], grid.columns).empty_rows())
         if not len(empty):
             return grid
@@ -65,7 +65,7 @@ class TableBounds:
         return grid.take(np.delete(np.arange(len(grid.lines)), empty))
 
     def _pop_empty_rows(self, last_line: float) -> np.ndarray:
-        """The lines, up to this one, of those that are rows of the table."""
+        """Return the lines, up to this one, of the empty rows that belong to the table."""
         lines, widths = self._empty_rows
         self._empty_rows = self._empty_rows[:, lines > last_line]
         return lines[(lines <= last_line) & (widths >= self._least_width)]
@@ -113,7 +113,7 @@ class TableBounds:
         self.header = [cells[place] for place in self.places]
 
     def rows(self) -> Iterator[Grid]:
-        """At least one grid, even if it is empty."""
+        """Yield at least one grid, even if it is empty."""
         held = self._held
         for grid in self._grids:
             done = held.cut(slice(-_EDGE))

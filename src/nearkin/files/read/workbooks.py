@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from nearkin.files.read.grids import Grid, as_text, check_size, grids_of
+from nearkin.tables.table import OptionHint
 
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 # A cell's place and attributes, and the value that follows its formula.
@@ -25,9 +26,9 @@ Merge = tuple[Place, Place]  # the first and the last cell
 
 
 def read_workbook(
-    stream: BinaryIO, name: str, sheet: str | None, notes: list[str]
+    stream: BinaryIO, name: str, sheet: str | None, notes: list[str], option: OptionHint
 ) -> tuple[Iterator[Grid], list[Place]]:
-    """A sheet by name or by number from 1; by default, the first that holds a table.
+    """Read a sheet by name or by number from 1; by default, the first that holds a table.
 
     Also gives the places of the formulas that have never been worked out.
     """
@@ -38,7 +39,11 @@ def read_workbook(
             _check_extent(archive, name)
         stream.seek(0)
         is_ods = "content.xml" in members
-        chosen = _chosen(CalamineWorkbook.from_filelike(stream), name, sheet, notes, not is_ods)
+        chosen, titles = _chosen(CalamineWorkbook.from_filelike(stream), name, sheet, not is_ods)
+        if sheet is None and len(titles) > 1:
+            notes.append(
+                f"Read sheet {chosen.name!r} of {name}; {option('sheet')} picks among {titles}."
+            )
         check_size((chosen.total_height + 1) * (chosen.total_width + 1) * _CELL_BYTES, name)
         rows = chosen.to_python(skip_empty_area=False)
         if archive and is_ods:
@@ -64,7 +69,7 @@ def read_workbook(
 def faults_of(
     uncomputed: list[Place], lines: Any, columns: dict[int, str], name: str
 ) -> dict[str, str]:
-    """For each of the table's `columns`, the first such formula on one of its `lines`."""
+    """Name for each of the table's `columns` the first such formula on one of its `lines`."""
     inside, faults = set(lines.tolist()), dict[str, str]()
     for row, column in reversed(uncomputed):
         if row + 1 in inside and column in columns:
@@ -75,7 +80,7 @@ def faults_of(
     return faults
 
 
-def _chosen(book: Any, name: str, sheet: str | None, notes: list[str], merges: bool) -> Any:
+def _chosen(book: Any, name: str, sheet: str | None, merges: bool) -> tuple[Any, list[str]]:
     def opened(title: str) -> Any:
         return book.get_sheet_by_name(title, load_merged_cells=merges)
 
@@ -88,18 +93,15 @@ def _chosen(book: Any, name: str, sheet: str | None, notes: list[str], merges: b
         known |= {title.lower(): title for title in titles}
         if sheet.lower() not in known:
             raise ValueError(f"{name} has no sheet {sheet!r}; it has {titles}")
-        return opened(known[sheet.lower()])
+        return opened(known[sheet.lower()]), titles
     if not titles:
         raise ValueError(f"{name} shows no sheet")
     tables = (each for each in map(opened, titles) if each.height > 1 and each.width > 1)
-    chosen = next(tables, None) or opened(titles[0])
-    if len(titles) > 1:
-        notes.append(f"Read sheet {chosen.name!r} of {name}; --sheet picks among {titles}.")
-    return chosen
+    return next(tables, None) or opened(titles[0]), titles
 
 
 def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
-    """A sheet's XML, cut only between rows."""
+    """Yield a sheet's XML, cut only between rows."""
     rest = b""
     with archive.open(member) as xml:
         while block := xml.read(2**24):
@@ -138,7 +140,7 @@ def _uncomputed(archive: zipfile.ZipFile, sheet: str) -> list[Place]:
 
 
 def _member_of(archive: zipfile.ZipFile, book: bytes, sheet: str) -> str:
-    """The file in the archive that holds a sheet."""
+    """Find the file in the archive that holds a sheet."""
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     keys = {
@@ -152,7 +154,7 @@ def _member_of(archive: zipfile.ZipFile, book: bytes, sheet: str) -> str:
 
 
 def _ods_details(archive: zipfile.ZipFile, sheet: str) -> tuple[list[Merge], list[Place]]:
-    """The merged cells, and the formulas with no value. The reader gives neither."""
+    """Find the merged cells, and the formulas with no value. The reader gives neither."""
     content, merges, uncomputed = archive.read("content.xml"), list[Merge](), list[Place]()
     if not re.search(rb'number-rows-spanned="(?!1")|:formula=', content):
         return merges, uncomputed

@@ -18,9 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.files.read.formats import distinct_names
-from nearkin.learn.columns.dates import ORDERS
-from nearkin.learn.columns.spelling import texts_of
 from nearkin.storage.atomic import replacing
+from nearkin.tables.dates import ORDERS
+from nearkin.tables.spelling import texts_of
 
 Parts = Iterator[pa.RecordBatch]
 _FORMULA = r"^\s*[-=+@]"
@@ -40,7 +40,7 @@ def with_date_order(batch: pa.RecordBatch, day_first: bool | None) -> pa.RecordB
 
 
 def rounded(values: np.ndarray, digits: int) -> np.ndarray:
-    """To so many significant digits, so that 0.1 + 0.2 is written 0.3."""
+    """Round to so many significant digits, so that 0.1 + 0.2 is written 0.3."""
     with np.errstate(all="ignore"):
         places = digits - 1 - np.floor(np.log10(abs(values)))
         return np.where(
@@ -63,7 +63,7 @@ def _escaped(column: Any, separator: str, raw: bool) -> Any:
 
 
 def _minus_only_signs(texts: Any, characters: bytes) -> bool:
-    """Whether every minus starts a cell and has something after it."""
+    """Say whether every minus starts a cell and has something after it."""
     if b"-" not in characters:
         return True
     offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
@@ -106,7 +106,7 @@ def _write_parquet(parts: Parts, stream: BinaryIO) -> None:
 
 
 def _values(column: Any) -> list[Any]:
-    """Numbers, truth values, text or None. Text becomes numbers if nothing is lost by it."""
+    """Return numbers, truth values, text or None. Text becomes numbers if nothing is lost."""
     if pa.types.is_float32(column.type):  # Its own shortest digits, so that 1.1 stays 1.1.
         column = column.cast(pa.string()).cast(pa.float64())
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
@@ -140,7 +140,7 @@ def _write_workbook(parts: Parts, stream: BinaryIO) -> None:
 
 
 def writer_for(path: str | None, *, raw: bool) -> Callable[[Iterable[pa.RecordBatch]], None]:
-    """Refuses an unknown extension at once. None and "-" are CSV on stdout."""
+    """Pick a writer, or refuse an unknown extension at once. None and "-" are CSV on stdout."""
     piped = path is None or path == "-" or path.startswith("/dev/")
     name = ".csv" if piped else str(path).lower()
     packed, kind = name.endswith(".gz"), "." + name.removesuffix(".gz").rpartition(".")[2]

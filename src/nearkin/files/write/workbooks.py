@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xlsxwriter
 
-from nearkin.learn.columns.dates import DAY, ORDERS, dates_in
-from nearkin.learn.columns.spelling import Ambiguous, Spelling, texts_of
+from nearkin.tables.dates import DAY, ORDERS, dates_in
+from nearkin.tables.spelling import Ambiguous, Spelling, texts_of
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.(\d{1,30}))?", re.ASCII)
@@ -45,7 +45,7 @@ def _cell_of(text: str) -> Cell:
 
 
 def _typed_dates(texts: list[str], day_first: bool | None) -> dict[str, Cell]:
-    """Those of these texts that are dates, unless nothing tells their days from their months."""
+    """Read the texts that are dates, unless nothing tells their days from their months."""
     forms = [form for text in texts if (form := _TYPED_DATE.fullmatch(text))]
     try:
         typed = pa.array([form[0] for form in forms], pa.string())

@@ -1,5 +1,6 @@
 """An index over a Dask array, with a shard for each chunk."""
 
+import dataclasses
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,8 +12,9 @@ from distributed import SchedulerPlugin, get_client, stealing
 
 from nearkin.search import alignment, validation
 from nearkin.search.distributed.shards import Found, Shard, merged
+from nearkin.search.options import IndexOptions
+from nearkin.search.protocol import Order, Search
 from nearkin.search.results import Neighbors, RadiusNeighbors
-from nearkin.search.spaces.catalogue import MetricChoice, check_metric
 
 _FAN = 8  # partial answers that one task merges
 _QUERY_BYTES = 2**23  # in a block of queries that come from the client
@@ -51,22 +53,22 @@ class _StayWithShards(SchedulerPlugin):
                 search.loose_restrictions = True  # in case that worker leaves
 
 
-class Block(NamedTuple):
+class QueryBlock(NamedTuple):
     queries: Any  # delayed
     size: int
     own: int | None  # the row that the first query is, if they are the indexed rows
 
 
 def _convertible(frame: Any, name: str) -> Any:
-    """The frame, once it is known that no number of it changes on its way into one array."""
+    """Return the frame, once it is known that no number of it changes on the way into an array."""
     validation.check_conversion(frame, frame.to_numpy(), name)
     return frame
 
 
 def as_array(values: Any, name: str) -> Any:
-    """A Dask array of whole rows, in chunks of known sizes."""
+    """Return a Dask array of whole rows, in chunks of known sizes."""
     if hasattr(values, "iloc") and values.ndim == 2 and len(set(values.dtypes)) > 1:
-        values = values.map_partitions(_convertible, name, meta=values._meta)
+        values = values.map_partitions(_convertible, name, meta=values)
     if hasattr(values, "to_dask_array"):
         array = values.to_dask_array(lengths=True)
     else:
@@ -79,7 +81,7 @@ def as_array(values: Any, name: str) -> Any:
 
 
 def chunks_of(array: Any) -> list[tuple[Any, int, int]]:
-    """Each chunk that has rows, with its first row and their count."""
+    """List each chunk that has rows, with its first row and their count."""
     sizes = array.chunks[0]
     firsts = np.cumsum([0, *sizes]).tolist()
     return [
@@ -88,7 +90,7 @@ def chunks_of(array: Any) -> list[tuple[Any, int, int]]:
 
 
 def stacked(parts: Sequence[Any], sizes: Sequence[int], sample: np.ndarray) -> Any:
-    """Delayed blocks of rows as one Dask array, whose rows are like `sample`'s."""
+    """Stack delayed blocks of rows as one Dask array, whose rows are like `sample`'s."""
     blocks = [
         da.from_delayed(part, (size, *sample.shape[1:]), sample.dtype)
         for part, size in zip(parts, sizes, strict=True)
@@ -96,24 +98,19 @@ def stacked(parts: Sequence[Any], sizes: Sequence[int], sample: np.ndarray) -> A
     return da.concatenate(blocks) if blocks else da.from_array(sample[:0])
 
 
-class ClusterIndex:
+class ClusterIndex(Search):
     """What `Index` gives for a Dask array. It needs a `distributed.Client`, and cannot change.
 
     A lost shard is built again from the array's own graph.
     """
 
+    is_distributed = True
+
     def __init__(
-        self,
-        X: Any,
-        metric: MetricChoice = None,
-        *,
-        cargo: Sequence[Any] = (),
-        mask: Any = None,
-        copy: bool = True,
-        **options: Any,
+        self, X: Any, options: IndexOptions, cargo: Sequence[Any] = (), mask: Any = None
     ) -> None:
         """`cargo` and `mask` are Dask arrays with a value for each row, as `Shard` takes them."""
-        check_metric(metric, options.get("p"))
+        metric = options.metric
         if metric == "precomputed":
             raise ValueError("precomputed distances cannot be spread over a cluster")
         try:
@@ -121,7 +118,8 @@ class ClusterIndex:
         except ValueError:
             raise ValueError("an index over a Dask array needs a dask.distributed.Client") from None
         self._names, self._metric = alignment.column_names(X), metric
-        X, options["metric_params"] = alignment.for_metric(X, metric, options.get("metric_params"))
+        X, parameters = alignment.for_metric(X, metric, options.metric_params)
+        options = dataclasses.replace(options, metric_params=parameters)
         rows = as_array(X, "X")
         if rows.ndim != 2 or 0 in rows.shape:
             validation.check_rows(rows)
@@ -134,27 +132,30 @@ class ClusterIndex:
         loads = zip(*map(beside, cargo), strict=True) if cargo else [()] * len(self._chunks)
         masks = [None] * len(self._chunks) if mask is None else beside(mask)
         shards = [
-            task(Shard, chunk, first, options | {"metric": metric}, list(load), allowed)
+            task(Shard, chunk, first, options, list(load), allowed)
             for (chunk, first, _), load, allowed in zip(self._chunks, loads, masks, strict=True)
         ]
         self._client.register_plugin(_StayWithShards())
         self._shards = self._client.compute(shards)
-        self.size: int = sum(self._client.gather(self._client.map(Shard.size, self._shards)))
+        self.size = sum(self._client.gather(self._client.map(Shard.size, self._shards)))
 
-    def blocks(self, Q: Any) -> list[Block]:
+    def blocks(self, Q: Any) -> list[QueryBlock]:
         if Q is None:
             pairs = zip(self._shards, self._chunks, strict=True)
             return [
-                Block(task(Shard.rows, shard), size, first) for shard, (_, first, size) in pairs
+                QueryBlock(task(Shard.rows, shard), size, first)
+                for shard, (_, first, size) in pairs
             ]
         Q = alignment.queries_for(self._names, self._metric, Q, "Q")
         if not validation.is_dask(Q):
             Q = validation.as_queries(Q, self._shape[1])
             Q = da.from_array(Q, chunks=(max(1, _QUERY_BYTES // (8 * self._shape[1])), -1))
         queries = validation.shaped_queries(as_array(Q, "Q"), self._shape[1])
-        return [Block(chunk, size, None) for chunk, _, size in chunks_of(queries)]
+        return [QueryBlock(chunk, size, None) for chunk, _, size in chunks_of(queries)]
 
-    def _gathered(self, search: Any, block: Block, asked: Any, k: int | None, by_row: bool) -> Any:
+    def _gathered(
+        self, search: Any, block: QueryBlock, asked: Any, k: int | None, by_row: bool
+    ) -> Any:
         parts = [task(search, shard, block.queries, block.own, asked) for shard in self._shards]
         while True:
             parts = [
@@ -163,15 +164,15 @@ class ClusterIndex:
             if len(parts) == 1:
                 return parts[0]
 
-    def nearest(self, block: Block, k: int) -> Any:
-        """A delayed `Found`, as is the next."""
+    def nearest(self, block: QueryBlock, k: int) -> Any:
+        """Return a delayed `Found`, as `within` does."""
         return self._gathered(Shard.search_nearest, block, k, k, False)
 
-    def within(self, block: Block, radii: Any, *, by_row: bool) -> Any:
+    def within(self, block: QueryBlock, radii: Any, *, by_row: bool) -> Any:
         return self._gathered(Shard.search_within, block, radii, None, by_row)
 
     def query(self, Q: Any, k: int) -> Neighbors:
-        """As `Index.query`. For a Dask array of queries, or None, the answers are lazy arrays."""
+        """For a Dask array of queries, or None, the answers are lazy arrays."""
         k, blocks = validation.as_k(k, self.size, Q is None), self.blocks(Q)
         pairs = [task(_as_neighbors, self.nearest(block, k), k) for block in blocks]
         answer = [
@@ -184,8 +185,8 @@ class ClusterIndex:
         ]
         return Neighbors(*answer if Q is None or validation.is_dask(Q) else da.compute(*answer))
 
-    def query_radius(self, Q: Any, radius: Any, *, order: str = "distance") -> RadiusNeighbors:
-        """As `Index.query_radius`. Its size is not known beforehand, so the answer is fetched."""
+    def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
+        """The answer is fetched, since its size is not known beforehand."""
         by_row, blocks = validation.is_by_row(order), self.blocks(Q)
         alignment.check_same_rows(alignment.row_index(Q), radius=radius)
         edges = np.cumsum([0, *(block.size for block in blocks)])
@@ -197,10 +198,6 @@ class ClusterIndex:
             np.concatenate([np.empty(0), *(part.distances for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.indices for part in parts)]),
         )
-
-    @property
-    def _source(self) -> Any:
-        raise ValueError("the rows are spread over a cluster, and this needs them in one process")
 
     def __len__(self) -> int:
         return int(self._shape[0])

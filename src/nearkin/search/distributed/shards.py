@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.index import Index
-from nearkin.search.results import Neighbors, RadiusNeighbors, radius_order
+from nearkin.search.options import IndexOptions
+from nearkin.search.results import RadiusNeighbors, radius_order
+from nearkin.search.snapshot import Snapshot
 
 
 class Found(NamedTuple):
@@ -22,47 +23,33 @@ class Found(NamedTuple):
             np.arange(len(self.rows.indices)) - self.rows.offsets[self.rows.owners] < k
         )
 
-    def query(self, _: Any, k: int) -> Neighbors:
-        """As an index whose rows are the places in these lists, which must be k long."""
-        places = self.rows.offsets[:-1, None] + np.arange(k)
-        return Neighbors(self.rows.distances[places], places)
-
-    def query_radius(self, _: Any, radius: Any, *, order: str = "distance") -> RadiusNeighbors:
-        """The lists must be in that order already."""
-        rows = self.rows._replace(indices=np.arange(len(self.rows.indices)))
-        return rows.only(
-            rows.distances <= np.broadcast_to(radius, len(rows.offsets) - 1)[rows.owners]
-        )
-
 
 class Shard:
     def __init__(
         self,
         rows: np.ndarray,
         first: int,
-        options: dict[str, Any],
+        options: IndexOptions,
         cargo: list[np.ndarray],
         mask: Any,
     ) -> None:
         """`cargo` has a value for each row. Only where `mask` is true can a row be a neighbour."""
         try:
-            self._index = Index(rows, **options, copy=False)
+            whole = Snapshot.of(rows, options, copy=False)
         except ValueError as error:
             raise ValueError(f"in the chunk that starts at row {first:,}: {error}") from None
-        self._first, self._cargo, self._size = first, cargo, len(rows)
-        if mask is not None and not mask.all():
-            self._index._restrict(mask)
-            self._size = int(mask.sum())
+        self._search = whole.restricted(mask)
+        self._first, self._cargo = first, cargo
 
     def __sizeof__(self) -> int:
-        """So that a scheduler sends the queries here, and not this to them."""
+        """The true size has a scheduler send the queries here, and not this to them."""
         return int(self.rows().nbytes + sum(values.nbytes for values in self._cargo))
 
     def rows(self) -> np.ndarray:
-        return self._index._source
+        return self._search.rows
 
     def size(self) -> int:
-        return self._size
+        return self._search.size
 
     def _found(self, rows: RadiusNeighbors, own: int | None) -> Found:
         cargo = [values[rows.indices] for values in self._cargo]
@@ -71,15 +58,15 @@ class Shard:
 
     def search_nearest(self, queries: np.ndarray, own: int | None, k: int) -> Found:
         """`own` is the row that the first query is, if the queries must not find themselves."""
-        width = min(k + (own is not None), self._size)
+        width = min(k + (own is not None), self._search.size)
         distances, rows = (
-            self._index.query(queries, width) if width else (np.empty(0), np.empty(0, int))
+            self._search.query(queries, width) if width else (np.empty(0), np.empty(0, int))
         )
         offsets = np.arange(len(queries) + 1) * width
         return self._found(RadiusNeighbors(offsets, distances.ravel(), rows.ravel()), own)
 
     def search_within(self, queries: np.ndarray, own: int | None, radii: Any) -> Found:
-        return self._found(self._index.query_radius(queries, radii, order="row"), own)
+        return self._found(self._search.query_radius(queries, radii, order="row"), own)
 
 
 def merged(parts: list[Found], k: int | None, by_row: bool) -> Found:

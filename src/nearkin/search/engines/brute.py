@@ -1,24 +1,35 @@
 """The engine that builds nothing, and measures every row."""
 
-import numpy as np
-
-from nearkin.search.engines.engine import Engine, Worker, worker_of
+from nearkin.search.engines.engine import (
+    Arrays,
+    Corpus,
+    EngineBuilder,
+    KernelEngine,
+    Worker,
+    worker_of,
+)
 from nearkin.search.kernels.brute import Sweep, search_all
 from nearkin.search.kernels.collector import Collector, verifier
 
 
-class BruteEngine(Engine):
+class BruteEngine(KernelEngine):
     name = "brute"
+    exhaustive = True
     slots = 16
 
-    def __init__(self, rows: np.ndarray, columns: int) -> None:
-        self.rows = rows
-        self._block = max(64, 2**15 // columns)
-
-    def verifying(self, row_cost: float) -> float:
-        return row_cost
+    def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
+        super().__init__(corpus, arrays)
+        self.likely_cost = len(corpus.rows) * corpus.space.row_cost
 
     def worker(self, found: Collector) -> Worker:
-        return worker_of(
-            search_all, Sweep(found, verifier(found), self.rows, len(self.rows), self._block)
-        )
+        rows = self.corpus.rows
+        block = max(64, 2**15 // self.corpus.space.table.columns)
+        return worker_of(search_all, Sweep(found, verifier(found), rows, len(rows), block))
+
+
+class BruteBuilder(EngineBuilder[KernelEngine]):
+    name = BruteEngine.name
+    engine = BruteEngine
+
+    def build_arrays(self, corpus: Corpus) -> Arrays:
+        return {}

@@ -7,9 +7,15 @@ import numpy as np
 
 from nearkin.runtime.threads import share, slices
 from nearkin.search.engines import costs
-from nearkin.search.engines.arrays import aligned_beside
-from nearkin.search.engines.engine import Engine, Material, Worker, worker_of
-from nearkin.search.engines.partition import Partition, exact_points
+from nearkin.search.engines.engine import (
+    Arrays,
+    Corpus,
+    FilterBuilder,
+    KernelEngine,
+    Worker,
+    worker_of,
+)
+from nearkin.search.engines.partition import Partition, aligned_beside, cut_regions, exact_points
 from nearkin.search.kernels.cells import FACTS, Scan, search_cells
 from nearkin.search.kernels.codes import (
     GRID_OFFSET,
@@ -40,12 +46,14 @@ from nearkin.search.kernels.tiles import (
 )
 
 _CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
+_BY_CELL = ("centres", "boxes", "grids", "firsts", "sizes")
+_BY_POSITION = ("steps", "errors", "lengths", "biases")
 _TRIPLES = 8
 _CELL = 4096  # rows: enough to repay coding a query anew
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
-    """The median of three along the first axis, which no lone outlier can move."""
+    """Return the median of three along the first axis, which no lone outlier can move."""
     first, second, third = values
     return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
 
@@ -62,40 +70,43 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
         cells.grids[some] = np.clip(extents * (1.2 / GRID_TOP), 1 / EDGE, EDGE)
 
 
-def _empty_cells(material: Material, coding: Coding, sizes: np.ndarray) -> tuple[Cells, Tiles]:
-    width, ends = material.frame.width, np.cumsum(-(-sizes // GROUP) * GROUP)
-    positions, code_bytes = int(ends[-1]), 2 if coding is Coding.FINE else 1
-    words = -(-material.points.columns * code_bytes // coding.word_bytes)
+def _words(corpus: Corpus, coding: Coding) -> tuple[int, int, int]:
+    """Return the words in a row of codes, the words in a span, and the spans in a row."""
+    code_bytes = 2 if coding is Coding.FINE else 1
+    words = -(-corpus.points.columns * code_bytes // coding.word_bytes)
     span = min(words, SPAN) if coding.paired else words
-    spans = -(-words // span)
-    cells = Cells(
-        width,
-        material.frame.scale,
-        dotted=material.norm is Norm.SQUARES,
-        word_bytes=coding.word_bytes,
-        words=words,
-        centres=aligned(len(sizes) * width, np.float64).reshape(-1, width),
-        boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
-        grids=np.ones(len(sizes)),
-        firsts=np.append(0, ends),
-        sizes=sizes,
-        rows=aligned(positions, np.int32),
-        steps=aligned(positions, np.float32),
-        errors=aligned(positions, np.float32),
-        lengths=aligned(positions, np.float32),
-        biases=aligned(positions, np.float32),
-    )
-    codes = aligned_beside(material.points.values, positions * words * coding.word_bytes, np.uint8)
-    starts = aligned(positions * spans * (coding is Coding.BYTES), np.int32)
-    return cells, Tiles(coding, codes, starts, coding.tile_rows, words, span, spans)
+    return words, span, -(-words // span)
 
 
-def _fill(
-    cells: Cells, tiles: Tiles, material: Material, order: np.ndarray, edges: np.ndarray
-) -> None:
+def _empty_cells(corpus: Corpus, coding: Coding, sizes: np.ndarray) -> Arrays:
+    width, ends = corpus.frame.width, np.cumsum(-(-sizes // GROUP) * GROUP)
+    positions, (words, _, spans) = int(ends[-1]), _words(corpus, coding)
+    code_bytes = positions * words * coding.word_bytes
+    return {name: aligned(positions, np.float32) for name in _BY_POSITION} | {
+        "centres": aligned(len(sizes) * width, np.float64).reshape(-1, width),
+        "boxes": np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
+        "grids": np.ones(len(sizes)),
+        "firsts": np.append(0, ends),
+        "sizes": sizes,
+        "rows": aligned(positions, np.int32),
+        "codes": aligned_beside(corpus.points.values, code_bytes, np.uint8),
+        "totals": aligned(positions * spans * (coding is Coding.BYTES), np.int32),
+    }
+
+
+def _structs(corpus: Corpus, coding: Coding, arrays: Arrays) -> tuple[Cells, Tiles]:
+    frame, (words, span, spans) = corpus.frame, _words(corpus, coding)
+    fields = {name: arrays[name] for name in (*_BY_CELL, "rows", *_BY_POSITION)}
+    dotted = corpus.norm is Norm.SQUARES
+    cells = Cells(frame.width, frame.scale, dotted, coding.word_bytes, words, **fields)
+    tiles = Tiles(coding, arrays["codes"], arrays["totals"], coding.tile_rows, words, span, spans)
+    return cells, tiles
+
+
+def _fill(cells: Cells, tiles: Tiles, corpus: Corpus, order: np.ndarray, edges: np.ndarray) -> None:
     """Code the rows, which come in `order` with each cell's between two `edges`."""
     width, firsts, count = cells.width, cells.firsts, len(cells.sizes)
-    fetch = Callback(gather, material.points, np.int32, int, np.float64, float, np.float32)
+    fetch = Callback(gather, corpus.points, np.int32, int, np.float64, float, np.float32)
     encode, zeros = encoder(tiles.coding, width), np.full(width, QUERY_OFFSET, np.uint8)
 
     def work(runs: Iterator[slice]) -> None:
@@ -106,41 +117,39 @@ def _fill(
                 end = firsts[cell] + cells.sizes[cell]
                 cells.rows[firsts[cell] : end] = order[edges[cell] : edges[cell + 1]]
                 cells.biases[end : firsts[cell + 1]] = np.nan
-            _place_frames(cells, material.points, run)
+            _place_frames(cells, corpus.points, run)
             for cell in range(run.start, run.stop):
                 pack(packer, cell)
             if tiles.coding is Coding.BYTES:
                 launch(fill_starts, tiles, firsts[run.start], firsts[run.stop], zeros)
 
-    at_once = min(2**20 * count // (len(order) * width), count // (2 * material.threads))
-    share(slices(count, at_once), material.threads, work)
+    at_once = min(2**20 * count // (len(order) * width), count // (2 * corpus.threads))
+    share(slices(count, at_once), corpus.threads, work)
 
 
-class CellEngine(Engine):
+class CellEngine(KernelEngine):
     name = "cells"
     activity = "scored {:,.0f} rows"
     slots = 480
 
-    def __init__(self, material: Material, *, fine: bool = False, size: int | None = None) -> None:
-        """`fine` asks for 16-bit codes, which only the Euclidean norm has."""
-        self.rows, self.sketch, self._material = material.rows, material.sketch, material
-        self.description, self.likely_work = f"{16 if fine else 8}-bit codes", len(self.rows)
-        self.coding = Coding.FINE if fine else _CODINGS[material.norm]
-        size = size or (_CELL // 2 if self.sketch else _CELL)  # sketches prune well
-        self.partition = Partition(material.points, self.rows, material.frame, size)
-        order, edges = self.partition.group(material.points, self.rows, material.threads)
-        self._cells, tiles = _empty_cells(material, self.coding, np.diff(edges))
-        _fill(self._cells, tiles, material, order, edges)
-        self._encode = encoder(self.coding, material.frame.width)
+    def __init__(self, corpus: Corpus, arrays: Arrays, coding: Coding) -> None:
+        super().__init__(corpus, arrays)
+        self._fine = coding is Coding.FINE
+        self.description = f"{16 if self._fine else 8}-bit codes"
+        self.partition = Partition(arrays)
+        self._cells, tiles = _structs(corpus, coding, arrays)
+        self._encode = encoder(coding, corpus.frame.width)
         self._score = Callback(score_rows, tiles, int, int, np.uint8, np.int32)
+        self.likely_cost = self.cost(len(corpus.rows))
 
     def cost(self, work: float) -> float:
         return costs.cells(work, self._cells.words * self._cells.word_bytes, len(self._cells.sizes))
 
-    def thinned(self, rows: np.ndarray) -> Engine:
-        return CellEngine(
-            dataclasses.replace(self._material, rows=rows), fine=self.coding is Coding.FINE
-        )
+    def has_pruned(self, work: float) -> bool:
+        return work < 0.9 * len(self.corpus.rows) + _CELL
+
+    def thinned(self, rows: np.ndarray) -> KernelEngine:
+        return CellBuilder(self._fine).build(dataclasses.replace(self.corpus, rows=rows))
 
     def worker(self, found: Collector) -> Worker:
         assert self.partition
@@ -162,12 +171,13 @@ class CellEngine(Engine):
             chosen=np.empty(capacity, np.int32),
             chosen_lowers=np.empty(capacity, np.float32),
         )
-        screen = self.sketch.screen(found, cells.scale) if self.sketch else None
+        sketch = self.corpus.sketch
+        screen = sketch.screen(found, cells.scale) if sketch else None
         scan = Scan(
-            self._material.norm,
+            self.corpus.norm,
             cells,
             cell_count=len(cells.sizes),
-            columns=self._material.points.columns,
+            columns=self.corpus.points.columns,
             router=self.partition.router,
             encode=self._encode,
             score=self._score,
@@ -188,3 +198,36 @@ class CellEngine(Engine):
             facts=np.empty(slots * FACTS),
         )
         return worker_of(search_cells, scan)
+
+
+@dataclasses.dataclass(frozen=True)
+class CellBuilder(FilterBuilder):
+    name = CellEngine.name
+    fine: bool = False  # 16-bit codes, which only the Euclidean norm has
+    size: int | None = None  # of a cell
+
+    def is_likely_best(self, corpus: Corpus) -> bool:
+        return True
+
+    def least_cost(self, corpus: Corpus) -> float:
+        return costs.cells(len(corpus.rows) / 2, corpus.points.columns, 0)
+
+    def most_precise(self, corpus: Corpus) -> FilterBuilder:
+        return CellBuilder(fine=corpus.norm is Norm.SQUARES)
+
+    def gains_from_precision(self, filtering: float, verifying: float) -> bool:
+        return verifying > 2 * filtering
+
+    def _coding(self, corpus: Corpus) -> Coding:
+        return Coding.FINE if self.fine else _CODINGS[corpus.norm]
+
+    def build_arrays(self, corpus: Corpus) -> Arrays:
+        size = self.size or (_CELL // 2 if corpus.sketch else _CELL)  # Sketches prune well.
+        regions = cut_regions(corpus.points, corpus.rows, corpus.frame, size)
+        order, edges = Partition(regions).group(corpus.points, corpus.rows, corpus.threads)
+        arrays = _empty_cells(corpus, self._coding(corpus), np.diff(edges))
+        _fill(*_structs(corpus, self._coding(corpus), arrays), corpus, order, edges)
+        return regions | arrays
+
+    def assemble(self, corpus: Corpus, arrays: Arrays) -> KernelEngine:
+        return CellEngine(corpus, arrays, self._coding(corpus))

@@ -33,5 +33,5 @@ def projection(rows: float, columns: int, width: int) -> float:
 
 
 def further_segment(queries: int, k: int) -> float:
-    """Searching one more part of the rows, and merging its answers."""
+    """Return the cost of searching one more part of the rows, and of merging its answers."""
     return 1e5 + queries * (500 + 100 * k)

@@ -1,22 +1,30 @@
-"""What the search needs of an engine, and what an engine is built from."""
+"""The interface of every engine, and of the builder that makes it."""
 
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from nearkin.search.engines import costs
+from nearkin.runtime.locks import cached_property
 from nearkin.search.engines.partition import Partition, frame_of
 from nearkin.search.engines.sketch import Sketch
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import Frame, Norm, Points
 from nearkin.search.kernels.structs import Struct, bound
+from nearkin.search.results import Answer, Plan
+from nearkin.search.spaces.space import Space
+
+# All that an engine has built, by name: arrays, which must stay `aligned`, and a few numbers.
+Arrays = dict[str, Any]
 
 # Answers the queries from one place to another in a batch's order, from one of so many parts of
 # the rows: (first, stop, part, parts). Returns how many of the answers are not sound.
 Worker = Callable[[int, int, int, int], int]
+
+# Finds the k nearest rows to some float64 queries, by the kernel engines.
+HostSearch = Callable[[np.ndarray, int], Answer]
 
 
 def worker_of(search: Any, state: Struct) -> Worker:
@@ -24,44 +32,130 @@ def worker_of(search: Any, state: Struct) -> Worker:
 
 
 @dataclasses.dataclass(frozen=True)
-class Material:
-    points: Points
+class Corpus:
+    """The rows of a space that an engine is to hold."""
+
+    space: Space
     rows: np.ndarray
-    frame: Frame
-    norm: Norm
-    tight: bool  # whether the norm orders the points as the metric orders the rows
     threads: int
-    sketch: Sketch | None = None  # that made the points
+    sketch: Sketch | None = None  # whose points stand in for the space's own
 
-    def through(self, sketch: Sketch) -> "Material":
-        frame = frame_of(sketch.points, self.rows)
-        return Material(sketch.points, self.rows, frame, self.norm, False, self.threads, sketch)
+    @property
+    def points(self) -> Points:
+        return (self.sketch or self.space).points
+
+    @cached_property
+    def frame(self) -> Frame:
+        return frame_of(self.points, self.rows)
+
+    @property
+    def norm(self) -> Norm:
+        return cast(Norm, self.space.metric.norm)
+
+    @property
+    def tight(self) -> bool:
+        """Whether the norm orders the points as the metric orders the rows."""
+        return self.space.metric.tight and not self.sketch
 
 
-class Engine(abc.ABC):
-    """A way to pass a collector every one of `rows` that its queries may want."""
+class Engine:
+    """A search over arrays that are already built."""
 
     name: str
+
+    def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
+        self.corpus = corpus
+        self.arrays = arrays
+
+
+class BatchEngine(Engine, abc.ABC):
+    """An engine that answers whole batches itself, ahead of the planner."""
+
+    plan: Plan
+
+    @abc.abstractmethod
+    def restricted(self, mask: np.ndarray) -> Self:
+        """Return the same engine, skipping the rows where the mask is false."""
+
+    @abc.abstractmethod
+    def search(self, queries: Any, k: int, fallback: HostSearch, *, stored: bool) -> Any:
+        """Return distances and rows. `stored` queries are rows that must not find themselves."""
+
+
+class KernelEngine(Engine, abc.ABC):
+    """An engine whose kernel passes the collector every row that a query may want."""
+
     description = ""
     activity = ""  # what its count of work counts
-    likely_work = 0.0  # that count, before any pilot has run
-    rows: np.ndarray
+    likely_cost: float  # of a query, before any pilot has run
+    exhaustive = False  # whether it measures every row
     slots = 0  # queries that it likes to hold at once; 0 if it takes them one by one, whole
     partition: Partition | None = None  # by which to order the queries
-    sketch: Sketch | None = None
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows that it holds. If near ones are together, an even sample meets every region."""
+        return self.corpus.rows
 
     @abc.abstractmethod
     def worker(self, found: Collector) -> Worker:
-        """A worker for one thread, with working memory of its own."""
+        """Return a worker for one thread, with working memory of its own."""
 
     def cost(self, work: float) -> float:
-        """What filtering costs a query, given the engine's count of its work."""
+        """Return what filtering costs a query, given the engine's count of its work."""
         return 0.0
 
-    def verifying(self, row_cost: float) -> float:
-        """What it costs to verify a row that this engine hands over."""
-        return costs.verify(1, row_cost)
+    def has_pruned(self, work: float) -> bool:
+        """Say whether this count of work shows that whole regions were ruled out."""
+        return True
 
-    def thinned(self, rows: np.ndarray) -> "Engine | None":
-        """The same engine over a sample of its rows, if it gains from a bound found in one."""
+    def thinned(self, rows: np.ndarray) -> "KernelEngine | None":
+        """Build the same engine over a sample, if it gains from a bound that is found there."""
         return None
+
+    def for_far_queries(self) -> "KernelEngine | None":
+        """Return another search of the same arrays, if there is one that suits far queries."""
+        return None
+
+
+Built = TypeVar("Built", bound=Engine)
+
+
+class EngineBuilder(abc.ABC, Generic[Built]):
+    name: ClassVar[str]
+    engine: ClassVar[Any]  # the class that `assemble` makes
+
+    def accepts(self, space: Space) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def build_arrays(self, corpus: Corpus) -> Arrays:
+        """Do all the slow work."""
+
+    def assemble(self, corpus: Corpus, arrays: Arrays) -> Built:
+        """Make an engine of arrays that were built for the same corpus, now or earlier."""
+        return self.engine(corpus, arrays)
+
+    def build(self, corpus: Corpus) -> Built:
+        return self.assemble(corpus, self.build_arrays(corpus))
+
+
+class FilterBuilder(EngineBuilder[KernelEngine]):
+    """The builder of an engine that rules rows out by their points. It is hashable."""
+
+    needs_pruning: ClassVar[bool] = False  # whether it can win only where regions can be ruled out
+
+    def is_likely_best(self, corpus: Corpus) -> bool:
+        return False
+
+    @abc.abstractmethod
+    def least_cost(self, corpus: Corpus) -> float:
+        """Return the least that a query is likely to cost, or infinity to stay out of trials."""
+
+    def most_precise(self, corpus: Corpus) -> "FilterBuilder":
+        """Return the variant that lets the fewest rows through."""
+        return self
+
+    def gains_from_precision(self, filtering: float, verifying: float) -> bool:
+        """Say whether that variant deserves a trial, given what this one has cost a query."""
+        return True

@@ -1,17 +1,26 @@
 """Regions of near points, cut from a sample."""
 
+from typing import Any
+
 import numpy as np
 
+from nearkin.runtime.memory_maps import zeros_in_file
 from nearkin.runtime.threads import for_each, slices
 from nearkin.search.kernels.frames import Frame, Points, gather, padded
 from nearkin.search.kernels.splits import Cuts, Router, Routing, Splitter, deal, route, split
-from nearkin.search.kernels.structs import launch
+from nearkin.search.kernels.structs import aligned, launch
 
 _SAMPLE_PER_REGION = 24
 
 
+def aligned_beside(rows: Any, size: int, dtype: Any) -> np.ndarray:
+    """Return aligned zeros, which lie in a file if they are many and the rows do."""
+    room = zeros_in_file(rows, (size,), dtype)
+    return aligned(size, dtype) if room is None else room
+
+
 def sample_of(rows: np.ndarray, size: int) -> np.ndarray:
-    """One row from each of `size` equal runs, the same every time."""
+    """Pick one row from each of `size` equal runs, the same every time."""
     if size >= len(rows):
         return rows
     edges = np.arange(size + 1) * len(rows) // size
@@ -25,13 +34,13 @@ def exact_points(points: Points, rows: np.ndarray) -> np.ndarray:
 
 
 def unit_scale(typical: float) -> float:
-    """The power of two that brings a typical size to about 1."""
+    """Return the power of two that brings a typical size to about 1."""
     # At the lowest scale, a difference that overflows is still beyond the frame's edge.
     return 2.0 ** int(np.clip(-np.frexp(typical)[1], -970, 940))
 
 
 def frame_of(points: Points, rows: np.ndarray) -> Frame:
-    """A frame in which a typical point is about 1 from the centre, whatever the outliers."""
+    """Return a frame in which a typical point is about 1 from the centre, whatever the outliers."""
     sample = exact_points(points, sample_of(rows, 63))
     centre = np.zeros(padded(points.columns))
     centre[: points.columns] = np.sort(sample, axis=0)[len(sample) // 2]
@@ -55,28 +64,31 @@ def splitter_for(points: np.ndarray, leaf_size: int) -> Splitter:
     return Splitter(cuts, points, width, order, depths, np.empty(3 * count, np.int32), leaf_size)
 
 
+def cut_regions(
+    points: Points, rows: np.ndarray, frame: Frame, size: int, dtype: type = np.float32
+) -> dict[str, np.ndarray]:
+    """Return the arrays of a `Partition` into regions of at most about `size` of the rows."""
+    sample = sample_of(rows, -(-len(rows) * _SAMPLE_PER_REGION // size))
+    splitter = splitter_for(framed(points, sample, frame, dtype), _SAMPLE_PER_REGION)
+    nodes, cuts = split(splitter, len(sample), 1), splitter.cuts
+    arrays = {name: getattr(cuts, name)[:nodes].copy() for name in ("axes", "children", "starts")}
+    with np.errstate(over="ignore"):
+        arrays["cuts"] = frame.centre[arrays["axes"]] + cuts.cuts[:nodes] / frame.scale
+    begins = splitter.depths > 0
+    regions = (np.cumsum(begins) - 1)[arrays["starts"]].astype(np.int32)
+    return arrays | {"regions": regions, "depths": splitter.depths[begins]}
+
+
 class Partition:
-    def __init__(
-        self, points: Points, rows: np.ndarray, frame: Frame, size: int, dtype: type = np.float32
-    ) -> None:
-        """Regions of at most about `size` of the rows."""
-        sample = sample_of(rows, -(-len(rows) * _SAMPLE_PER_REGION // size))
-        splitter = splitter_for(framed(points, sample, frame, dtype), _SAMPLE_PER_REGION)
-        nodes, cuts = split(splitter, len(sample), 1), splitter.cuts
-        axes, children, starts = (
-            array[:nodes].copy() for array in (cuts.axes, cuts.children, cuts.starts)
-        )
-        with np.errstate(over="ignore"):
-            positions = frame.centre[axes] + cuts.cuts[:nodes] / frame.scale
-        begins = splitter.depths > 0
-        self.depths = splitter.depths[begins]
-        regions = (np.cumsum(begins) - 1)[starts].astype(np.int32)
-        self.router = Router(Cuts(axes, positions, children, starts), regions)
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        cuts = Cuts(arrays["axes"], arrays["cuts"], arrays["children"], arrays["starts"])
+        self.router = Router(cuts, arrays["regions"])
+        self.depths = arrays["depths"]
 
     def group(
         self, points: Points, rows: np.ndarray, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in the order of their regions, and where each region begins and ends."""
+        """Return the rows in the order of their regions, and where each region begins and ends."""
         regions = len(self.depths)
         shares = list(enumerate(slices(len(rows), max(8192, -(-len(rows) // (2 * threads))))))
         counts = np.zeros((len(shares), regions), np.int32)

@@ -6,8 +6,7 @@ import numpy as np
 
 from nearkin.runtime.memory_maps import empty_beside
 from nearkin.runtime.threads import for_each, slices
-from nearkin.search.engines.arrays import aligned_beside
-from nearkin.search.engines.partition import framed, sample_of
+from nearkin.search.engines.partition import aligned_beside, framed, sample_of
 from nearkin.search.kernels.codes import encoder
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import FLOOR, Frame, Points, points_of
@@ -123,13 +122,13 @@ def _centred_sample(points: Points, rows: np.ndarray, frame: Frame, size: int) -
 
 
 def _tamed(sample: np.ndarray) -> np.ndarray:
-    """Rows no longer than a typical one, so that outliers do not choose the directions."""
+    """Shorten rows to a typical length, so that outliers do not choose the directions."""
     lengths = np.sqrt(_squares(sample))
     return sample / np.maximum(lengths, np.median(lengths) + 2.0**-40)[:, None]
 
 
 def effective_columns(points: Points, rows: np.ndarray, frame: Frame) -> float:
-    """How many independent columns of equal spread would leave rows as unlike as these are."""
+    """Estimate how many independent columns of equal spread would leave rows so unlike."""
     sample = _tamed(_centred_sample(points, rows, frame, 4 * _PROBES))
     overlaps = _product(sample[:_PROBES], sample[_PROBES:].T, 1)
     return float(_squares(sample).mean() ** 2 / max((overlaps**2).mean(), 2.0**-100))
@@ -150,13 +149,13 @@ class Spectrum:
         self._coordinates = _product(self._held_out, self.basis.T, threads)
 
     def survivors(self, widths: list[int]) -> list[float]:
-        """For each width, how many rows would pass the sketch for each one that is wanted."""
+        """Estimate for each width how many rows would pass the sketch for each one wanted."""
         bounds = np.partition(_probe(self._held_out), _NEIGHBOURS, axis=0)[_NEIGHBOURS]
         passing = ((_probe(self._coordinates[:, :width]) <= bounds).sum(axis=0) for width in widths)
         return [max(1.0, (counts.mean() - 1) / _NEIGHBOURS) for counts in passing]
 
 
 def _probe(table: np.ndarray) -> np.ndarray:
-    """Rough squared distances from every row to a few of them."""
+    """Estimate the squared distances from every row to a few of them."""
     probes, squares = slice(0, None, 1 + len(table) // _PROBES), _squares(table)
     return squares[:, None] + squares[probes] - 2 * _product(table, table[probes].T, 1)

@@ -1,14 +1,22 @@
 """The engine for few dimensions: a wide tree of boxes over float points."""
 
+import dataclasses
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from nearkin.runtime.threads import pieces, share, slices
 from nearkin.search.engines import costs
-from nearkin.search.engines.arrays import aligned_beside
-from nearkin.search.engines.engine import Engine, Material, Worker, worker_of
-from nearkin.search.engines.partition import Partition, splitter_for
+from nearkin.search.engines.engine import (
+    Arrays,
+    Corpus,
+    FilterBuilder,
+    KernelEngine,
+    Worker,
+    worker_of,
+)
+from nearkin.search.engines.partition import Partition, aligned_beside, cut_regions, splitter_for
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
@@ -18,7 +26,8 @@ from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
 from nearkin.search.kernels.tree_far import FarWalk, search_tree_from_afar
 
-TREE_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
+_LIKELY_COLUMNS = 16
+_MOST_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
 _REGION = 1024  # rows that are split, and later searched, within the nearest cache
 _RUN = 32  # regions planted in one call
 
@@ -29,10 +38,10 @@ def _level(count: int, width: int, dtype: np.dtype) -> Level:
     )
 
 
-def _plant(material: Material, partition: Partition, rows: np.ndarray, leaves: np.ndarray) -> Level:
+def _plant(corpus: Corpus, partition: Partition, rows: np.ndarray, leaves: np.ndarray) -> Level:
     """Fill in the rows and the points of every leaf, and return the leaves' level."""
-    points, frame, threads, dtype = material.points, material.frame, material.threads, leaves.dtype
-    order, edges = partition.group(points, material.rows, threads)
+    points, frame, threads, dtype = corpus.points, corpus.frame, corpus.threads, leaves.dtype
+    order, edges = partition.group(points, corpus.rows, threads)
     runs = slices(len(edges) - 1, max(4, min(_RUN, len(edges) // (2 * threads))))
     longest_run = max(edges[run.stop] - edges[run.start] for run in runs)
     room = int(np.diff(edges).max()) * frame.width
@@ -57,7 +66,7 @@ def _plant(material: Material, partition: Partition, rows: np.ndarray, leaves: n
 
 
 def _raise(level: Level, columns: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The boxes of all parents, and for each level upwards, each parent's first child."""
+    """Return the boxes of all parents, and for each level upwards, each parent's first child."""
     count, _, width = level.boxes.shape
     boxes: list[np.ndarray] = []
     children, first, dtype = [], 0, level.boxes.dtype
@@ -71,35 +80,39 @@ def _raise(level: Level, columns: int) -> tuple[np.ndarray, list[np.ndarray]]:
     return np.concatenate(boxes, out=aligned(sum(map(len, boxes)), dtype)), children
 
 
-class TreeEngine(Engine):
+class TreeEngine(KernelEngine):
     name = "tree"
     activity = "read {:,.0f} nodes"
 
-    def __init__(self, material: Material, dtype: type = np.float32) -> None:
-        count, columns = len(material.rows), material.points.columns
-        self.sketch, self.description = material.sketch, f"{np.dtype(dtype)} boxes and leaves"
-        self.likely_work = min(count / 20, 5 * 1.5 ** min(columns, 50))
-        self.partition = Partition(material.points, material.rows, material.frame, _REGION, dtype)
-        self.rows = np.empty_like(material.rows)
-        leaves = aligned_beside(material.points.values, count * columns, dtype)
-        level = _plant(material, self.partition, self.rows, leaves)
-        boxes, children = _raise(level, columns)
-        self.material, self.height = material, len(children)
+    def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
+        super().__init__(corpus, arrays)
+        columns, dtype = corpus.points.columns, arrays["leaves"].dtype
+        leaf_count = len(arrays["edges"]) - 1
+        self.description = f"{dtype} boxes and leaves"
+        self.partition = Partition(arrays)
         self.tree = Tree(
-            material.norm,
-            material.frame,
+            corpus.norm,
+            corpus.frame,
             columns,
-            leaves,
-            self.rows,
-            leaf_count=len(level.firsts),
-            edges=np.append(level.firsts, np.int32(count)),
-            boxes=boxes,
-            children=np.concatenate(children),
-            root=len(level.firsts) + sum(map(len, children)) - 1,
+            arrays["leaves"],
+            arrays["rows"],
+            leaf_count,
+            arrays["edges"],
+            arrays["boxes"],
+            arrays["first_children"],
+            root=leaf_count + len(arrays["first_children"]) - 1,
             widen=1 + rounding(columns),
             grain=2 * float(np.finfo(dtype).eps),
-            tight=material.tight,
+            tight=corpus.tight,
         )
+        self.likely_cost = self.cost(min(len(corpus.rows) / 20, 5 * 1.5 ** min(columns, 50)))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.tree.rows
+
+    def for_far_queries(self) -> KernelEngine | None:
+        return FarTreeEngine(self.corpus, self.arrays)
 
     def cost(self, work: float) -> float:
         return costs.tree(work, self.tree.columns * self.tree.leaves.itemsize // 4)
@@ -111,7 +124,7 @@ class TreeEngine(Engine):
             found,
             verifier(found),
             point=aligned(tree.frame.width, tree.leaves.dtype),
-            stack=aligned((self.height + 1) * 2 * FAN, np.int32),
+            stack=aligned((self.arrays["height"] + 1) * 2 * FAN, np.int32),
             leaf_keys=aligned(LEAF, np.float32),
             keys=aligned(room + LEAF + STRIDE, np.float32),
             rows=aligned(room + LEAF + STRIDE, np.int32),
@@ -120,9 +133,9 @@ class TreeEngine(Engine):
         return worker_of(search_tree, walk)
 
 
-def _exact_columns(material: Material, dtype: np.dtype) -> np.ndarray:
-    """Which columns lose nothing in this dtype, as flags and small counts do not."""
-    points, frame = material.points, material.frame
+def _exact_columns(corpus: Corpus, dtype: np.dtype) -> np.ndarray:
+    """Say which columns lose nothing in this dtype, as flags and small counts do not."""
+    points, frame = corpus.points, corpus.frame
     exact = np.full(points.columns, not points.divided)
     for some in [slice(64), *pieces(len(points.values), 8)] if dtype != np.float64 else ():
         for column in np.flatnonzero(exact):
@@ -132,25 +145,24 @@ def _exact_columns(material: Material, dtype: np.dtype) -> np.ndarray:
     return exact
 
 
-class FarTreeEngine(Engine):
-    """A tree that is already built, searched with float64 keys."""
+class FarTreeEngine(TreeEngine):
+    """The same tree, searched with float64 keys."""
 
-    name = TreeEngine.name
-    activity = TreeEngine.activity
-
-    def __init__(self, built: TreeEngine) -> None:
-        self.rows, self.partition, self.sketch = built.rows, built.partition, built.sketch
-        self.description = f"{built.description}, with float64 keys"
-        self._built = built
-        dtype = built.tree.leaves.dtype
-        exact = _exact_columns(built.material, dtype)
+    def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
+        super().__init__(corpus, arrays)
+        self.description += ", with float64 keys"
+        dtype = self.tree.leaves.dtype
+        exact = _exact_columns(corpus, dtype)
         self._blurs = np.where(exact, 0, np.finfo(dtype).eps / 2) + 2.0**-52
 
+    def for_far_queries(self) -> None:
+        return None
+
     def cost(self, work: float) -> float:
-        return costs.tree(work, 10 * self._built.tree.columns)
+        return costs.tree(work, 10 * self.tree.columns)
 
     def worker(self, found: Collector) -> Worker:
-        tree, levels = self._built.tree, self._built.height
+        tree, levels = self.tree, self.arrays["height"]
         walk = FarWalk(
             tree,
             found,
@@ -162,3 +174,36 @@ class FarTreeEngine(Engine):
             rows=aligned(LEAF, np.int32),
         )
         return worker_of(search_tree_from_afar, walk)
+
+
+@dataclasses.dataclass(frozen=True)
+class TreeBuilder(FilterBuilder):
+    name = TreeEngine.name
+    engine = TreeEngine
+    needs_pruning = True
+    dtype: type = np.float32
+
+    def is_likely_best(self, corpus: Corpus) -> bool:
+        return corpus.points.columns <= _LIKELY_COLUMNS
+
+    def least_cost(self, corpus: Corpus) -> float:
+        return 0.0 if corpus.points.columns <= _MOST_COLUMNS else math.inf
+
+    def most_precise(self, corpus: Corpus) -> FilterBuilder:
+        return TreeBuilder(np.float64)
+
+    def build_arrays(self, corpus: Corpus) -> Arrays:
+        points, count = corpus.points, len(corpus.rows)
+        regions = cut_regions(points, corpus.rows, corpus.frame, _REGION, self.dtype)
+        rows = np.empty_like(corpus.rows)
+        leaves = aligned_beside(points.values, count * points.columns, self.dtype)
+        level = _plant(corpus, Partition(regions), rows, leaves)
+        boxes, children = _raise(level, points.columns)
+        return regions | {
+            "rows": rows,
+            "leaves": leaves,
+            "edges": np.append(level.firsts, np.int32(count)),
+            "boxes": boxes,
+            "first_children": np.concatenate(children),
+            "height": len(children),
+        }

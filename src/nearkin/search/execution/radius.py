@@ -11,10 +11,10 @@ import numpy as np
 from nearkin.runtime.limits import free_memory
 from nearkin.runtime.threads import for_each, share
 from nearkin.search.engines.partition import sample_of
-from nearkin.search.execution.searcher import RADIUS_LIST, Demand, Relief, Searcher
-from nearkin.search.kernels.collector import MOST_CREDITED, Batch, Spill, spill_for
+from nearkin.search.execution.searcher import RADIUS_LIST, DeferredQueries, Fallback, Searcher
+from nearkin.search.kernels.collector import MOST_CREDITED, Batch, Hits, hits_for
+from nearkin.search.kernels.hits import Runs, count_hits, place_hits
 from nearkin.search.kernels.ordering import STRIDE, sorts_for
-from nearkin.search.kernels.spills import Runs, count_spill, place_spill
 from nearkin.search.kernels.structs import launch
 from nearkin.search.results import RadiusNeighbors
 from nearkin.search.validation import check_fits, check_range
@@ -29,18 +29,18 @@ def search_radius(
     queries: Any,
     radii: np.ndarray,
     threads: int,
-    relief: Relief | None = None,
+    fallback: Fallback | None = None,
     *,
     stored: bool,
     by_row: bool,
 ) -> RadiusNeighbors:
-    """`relief` and `stored` are as for `Searcher.search`."""
+    """`fallback` and `stored` are as for `Searcher.search`."""
     offsets = np.zeros(len(radii) + 1, np.int64)
-    spills: list[tuple[int, Spill]] = []
-    _search(searcher, Demand(queries, USUAL_K, radii), threads, relief, stored, spills)
-    counting = threads if sum(spill.capacity for _, spill in spills) > 2**18 else 1
-    for_each(spills, counting, lambda each: launch(count_spill, each[1], offsets[1 + each[0] :]))
-    found = _place(spills, np.cumsum(offsets), by_row=by_row, threads=threads)
+    buffers: list[tuple[int, Hits]] = []
+    _search(searcher, DeferredQueries(queries, USUAL_K, radii), threads, fallback, stored, buffers)
+    counting = threads if sum(hits.capacity for _, hits in buffers) > 2**18 else 1
+    for_each(buffers, counting, lambda each: launch(count_hits, each[1], offsets[1 + each[0] :]))
+    found = _place(buffers, np.cumsum(offsets), by_row=by_row, threads=threads)
     if least := searcher.space.metric.least:
         check_range(found.distances, found.indices, found.offsets, least)
     return found
@@ -48,66 +48,66 @@ def search_radius(
 
 def _search(
     searcher: Searcher,
-    demand: Demand,
+    asked: DeferredQueries,
     threads: int,
-    relief: Relief | None,
+    fallback: Fallback | None,
     stored: bool,
-    spills: list[tuple[int, Spill]],
+    buffers: list[tuple[int, Hits]],
 ) -> None:
-    """Add the rows that are found to `spills`, each with the number of its batch's first query."""
-    assert demand.radii is not None
-    nothing = np.empty((demand.size, 0))
-    allowance = searcher.allowance(USUAL_K) if relief else math.inf
+    """Add the rows that are found to `buffers`, each with the number of its batch's first query."""
+    assert asked.radii is not None
+    nothing = np.empty((asked.size, 0))
+    allowance = searcher.allowance(USUAL_K) if fallback else math.inf
     waves = searcher.waves(
-        demand.queries, nothing, nothing.astype(np.int64), threads, allowance, stored
+        asked.queries, nothing, nothing.astype(np.int64), threads, allowance, stored
     )
-    check_size = functools.cache(lambda: _check_likely_size(searcher, demand))
+    check_size = functools.cache(lambda: _check_likely_size(searcher, asked))
     for wave, batch in waves:
-        batch.hints[:] = demand.radii[wave]
-        _collect(searcher, batch, wave.start, spills, threads, check_size)
-        if relief and len(late := wave.start + np.flatnonzero(batch.deferred)):
-            deferred, known = demand.take(late), len(spills)
-            _search(relief(searcher, deferred), deferred, threads, relief, False, spills)
-            spills[known:] = [
-                (0, _renumbered(spill, late[first:], stored)) for first, spill in spills[known:]
+        batch.hints[:] = asked.radii[wave]
+        _collect(searcher, batch, wave.start, buffers, threads, check_size)
+        if fallback and len(late := wave.start + np.flatnonzero(batch.deferred)):
+            deferred, known = asked.take(late), len(buffers)
+            _search(fallback(searcher, deferred), deferred, threads, fallback, False, buffers)
+            buffers[known:] = [
+                (0, _renumbered(hits, late[first:], stored)) for first, hits in buffers[known:]
             ]
 
 
-def _check_likely_size(searcher: Searcher, demand: Demand) -> None:
+def _check_likely_size(searcher: Searcher, asked: DeferredQueries) -> None:
     """Refuse an answer that a sample shows to be far beyond memory, before memory is filled."""
-    if demand.size < 16 * _SAMPLE or 16 * demand.size * len(searcher.engine.rows) < free_memory():
+    if asked.size < 16 * _SAMPLE or 16 * asked.size * len(searcher.engine.rows) < free_memory():
         return
-    queries, _, radii = demand.take(sample_of(np.arange(demand.size), _SAMPLE))
+    queries, _, radii = asked.take(sample_of(np.arange(asked.size), _SAMPLE))
     assert radii is not None
     found = search_radius(searcher, queries, radii, 1, stored=False, by_row=True)
     # Unless the sample is a freak, a quarter of the queries find as many as its median does.
-    least = int(np.median(np.diff(found.offsets)) * demand.size / 4)
+    least = int(np.median(np.diff(found.offsets)) * asked.size / 4)
     check_fits(16 * least, f"over {least:,} rows within the radius")
 
 
-def _renumbered(spill: Spill, numbers: np.ndarray, stored: bool) -> Spill:
-    """Give a spill's queries these numbers. If they are `stored` rows, leave out their own."""
-    queries = numbers.astype(np.int32)[spill.queries]
-    kept = (queries != spill.rows) if stored else slice(None)
-    queries, rows, distances = queries[kept], spill.rows[kept], spill.distances[kept]
-    return Spill(len(queries), spill.used, queries, rows, distances)
+def _renumbered(hits: Hits, numbers: np.ndarray, stored: bool) -> Hits:
+    """Give a buffer's queries these numbers. If they are `stored` rows, leave out their own."""
+    queries = numbers.astype(np.int32)[hits.queries]
+    kept = (queries != hits.rows) if stored else slice(None)
+    queries, rows, distances = queries[kept], hits.rows[kept], hits.distances[kept]
+    return Hits(len(queries), hits.used, queries, rows, distances)
 
 
 def _place(
-    spills: list[tuple[int, Spill]], offsets: np.ndarray, *, by_row: bool, threads: int
+    buffers: list[tuple[int, Hits]], offsets: np.ndarray, *, by_row: bool, threads: int
 ) -> RadiusNeighbors:
-    """Each spill comes with the number of its batch's first query."""
+    """Each buffer comes with the number of its batch's first query."""
     total, ends, longest = int(offsets[-1]), offsets.copy(), int(np.diff(offsets).max(initial=0))
     check_fits(16 * total, f"the {total:,} rows within the radius")
     distances = np.empty(total + STRIDE)[:total]
     indices = np.empty(total + STRIDE, np.int64)[:total]
 
-    def place(mine: Iterator[tuple[int, Spill]]) -> None:
+    def place(mine: Iterator[tuple[int, Hits]]) -> None:
         runs = Runs(sorts_for(longest), by_row, offsets, ends, distances, indices)
-        for first_query, spill in mine:
-            place_spill(spill, runs, first_query)
+        for first_query, hits in mine:
+            place_hits(hits, runs, first_query)
 
-    share(spills, threads if total > 2**13 else 1, place)
+    share(buffers, threads if total > 2**13 else 1, place)
     return RadiusNeighbors(offsets, distances, indices)
 
 
@@ -115,11 +115,11 @@ def _collect(
     searcher: Searcher,
     batch: Batch,
     first_query: int,
-    spills: list[tuple[int, Spill]],
+    buffers: list[tuple[int, Hits]],
     threads: int,
     check_size: Callable[[], None],
 ) -> None:
-    """Add each task's rows to `spills`. One that overflows its room is run again with enough.
+    """Add each task's rows to `buffers`. One that overflows its room is run again with enough.
 
     `check_size` is called where a task finds very many.
     """
@@ -131,17 +131,17 @@ def _collect(
             while True:
                 if not worker:
                     so_far = sum(
-                        done.capacity for _, done in spills
+                        done.capacity for _, done in buffers
                     )  # the result is as large again
                     check_fits(
                         16 * (so_far + 2 * room),
                         f"the first {so_far + room:,} rows within the radius",
                     )
-                    spill = spill_for(room)
-                    worker = searcher.worker(batch, tasks[0].stop, RADIUS_LIST, spill)
-                start = int(spill.used[0])
+                    hits = hits_for(room)
+                    worker = searcher.worker(batch, tasks[0].stop, RADIUS_LIST, hits)
+                start = int(hits.used[0])
                 worker(task.start, task.stop, 0, 1)
-                stop = int(spill.used[0])
+                stop = int(hits.used[0])
                 if stop - start > MOST_CREDITED / 2:
                     check_size()
                 if stop <= room:
@@ -149,10 +149,10 @@ def _collect(
                 batch.deferred[batch.order[task]] = 0
                 room, worker = max(2 * room, (stop - start) * min(len(tasks), 2)), None
             parts = {
-                name: getattr(spill, name)[start:stop] for name in ("queries", "rows", "distances")
+                name: getattr(hits, name)[start:stop] for name in ("queries", "rows", "distances")
             }
-            filled = dataclasses.replace(spill, capacity=stop - start, **parts)
-            spills.append((first_query, filled))
+            filled = dataclasses.replace(hits, capacity=stop - start, **parts)
+            buffers.append((first_query, filled))
             if min(room, MOST_CREDITED) - stop < 2 * (stop - start):
                 room, worker = min(2 * room, max(2**22, 4 * (stop - start))), None
 
@@ -164,7 +164,7 @@ def nearest_first(found: RadiusNeighbors) -> RadiusNeighbors:
     offsets, total = found.offsets, len(found.indices)
     counts = np.diff(offsets)
     owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    spill = Spill(
+    hits = Hits(
         total, np.empty(0, np.int64), owners, found.indices.astype(np.int32), found.distances
     )
-    return _place([(0, spill)], offsets, by_row=False, threads=1)
+    return _place([(0, hits)], offsets, by_row=False, threads=1)

@@ -9,7 +9,8 @@ import numpy as np
 
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.threads import for_each, pieces, share, slices
-from nearkin.search.engines.engine import Engine, Worker
+from nearkin.search.engines import costs
+from nearkin.search.engines.engine import KernelEngine, Worker
 from nearkin.search.engines.partition import sample_of
 from nearkin.search.kernels.collector import (
     NEW,
@@ -17,14 +18,14 @@ from nearkin.search.kernels.collector import (
     STEPS,
     VERIFIED,
     Batch,
-    Spill,
+    Hits,
+    Reference,
     collector_for,
-    spill_for,
+    hits_for,
 )
 from nearkin.search.kernels.frames import points_of
 from nearkin.search.kernels.tiles import QUERIES
 from nearkin.search.results import Answer, merge, without_own
-from nearkin.search.spaces.space import Space
 from nearkin.search.validation import check_range, refuse_overflow
 
 NO_MASK = np.empty(0, bool)
@@ -37,10 +38,10 @@ _THINNING = 16
 _HINTED_K = 24
 _PATIENCE = 4  # times its planned cost, after which a query is deferred
 _GRACE = 2e5  # nanoseconds beyond that, for one query; ten times as many for a task of them
-RADIUS_LIST = 128  # rows of one query that are spilled at a time
+RADIUS_LIST = 128  # rows of one query that are moved to the hits at a time
 
 
-class Demand(NamedTuple):
+class DeferredQueries(NamedTuple):
     """Queries that were deferred, and what they ask for."""
 
     queries: Any
@@ -51,13 +52,13 @@ class Demand(NamedTuple):
     def size(self) -> int:
         return int(self.queries.shape[0])
 
-    def take(self, places: np.ndarray) -> "Demand":
+    def take(self, places: np.ndarray) -> "DeferredQueries":
         radii = None if self.radii is None else self.radii[places]
-        return Demand(self.queries[places], self.k, radii)
+        return DeferredQueries(self.queries[places], self.k, radii)
 
 
 # From a searcher and the queries that have outrun it, to the searcher that takes them over.
-Relief = Callable[["Searcher", Demand], "Searcher"]
+Fallback = Callable[["Searcher", DeferredQueries], "Searcher"]
 
 
 @dataclasses.dataclass
@@ -80,41 +81,64 @@ class _Spare(NamedTuple):
     indices: np.ndarray
 
 
+def _reference(engine: KernelEngine, next_copy: np.ndarray, mask: np.ndarray) -> Reference:
+    """Gather what the collector needs to verify the rows that this engine hands it."""
+    space, sketch = engine.corpus.space, engine.corpus.sketch
+    metric, table = space.metric, space.table
+    stretch = sketch.stretch if sketch else 1.0
+    return Reference(
+        space.measure,
+        row_bytes=table.rows.view(np.uint8),
+        row_size=table.columns * table.rows.itemsize,
+        curve=int(metric.curve),
+        base=metric.base,
+        gain=metric.gain,
+        stretch=stretch * metric.stretch * (1 + metric.rounding(table.columns)),
+        next_copy=next_copy,
+        has_copies=len(next_copy) > 0,
+        allowed=mask.view(np.uint8),
+        has_mask=len(mask) > 0,
+        row_cost=float(space.row_cost if engine.exhaustive else costs.verify(1, space.row_cost)),
+        step_cost=float(engine.cost(1) - engine.cost(0)),
+        surcharge=metric.surcharge,
+    )
+
+
 class Searcher:
     def __init__(
-        self,
-        space: Space,
-        engine: Engine,
-        next_copy: np.ndarray,
-        cost: float,
-        mask: np.ndarray = NO_MASK,
+        self, engine: KernelEngine, next_copy: np.ndarray, cost: float, mask: np.ndarray = NO_MASK
     ) -> None:
         """`cost` is that of one query, in nanoseconds."""
-        self.space, self.engine, self.cost, self.next_copy = space, engine, cost, next_copy
-        self.mask = mask
+        self.engine, self.next_copy, self.cost, self.mask = engine, next_copy, cost, mask
+        self.space, self._sketch = engine.corpus.space, engine.corpus.sketch
         self.handover: Handover | None = None
-        self._reference = space.reference(engine, next_copy, mask)
-        self._plain = space.plain and not engine.sketch
-        self._least = space.metric.least
+        self._reference = _reference(engine, next_copy, mask)
+        self._plain = self.space.plain and not self._sketch
+        self._least = self.space.metric.least
         self._spares: list[_Spare] = []
 
-    def among(self, mask: np.ndarray) -> "Searcher":
-        """The same engine, skipping the rows where the mask is false."""
-        return Searcher(self.space, self.engine, self.next_copy, self.cost, mask)
+    def restricted(self, mask: np.ndarray) -> "Searcher":
+        """Return a searcher of the same engine that skips the rows where the mask is false."""
+        return Searcher(self.engine, self.next_copy, self.cost, mask)
 
     def search(
-        self, queries: Any, k: int, threads: int, relief: Relief | None = None, stored: bool = False
+        self,
+        queries: Any,
+        k: int,
+        threads: int,
+        fallback: Fallback | None = None,
+        stored: bool = False,
     ) -> Answer:
         """`stored` says that the queries are the stored rows, which must not find themselves.
 
-        Without `relief`, no query is deferred, however long it takes.
+        Without `fallback`, no query is deferred, however long it takes.
         """
         count, answer = queries.shape[0], None
         few = 0 < count <= _FEW and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
         if few and not stored and type(queries) is np.ndarray:
-            answer = self._search_few(queries, k, threads, relief)
+            answer = self._search_few(queries, k, threads, fallback)
         if answer is None:
-            distances, indices, unsound = self._search_many(queries, k, threads, relief, stored)
+            distances, indices, unsound = self._search_many(queries, k, threads, fallback, stored)
             if unsound and not self.space.metric.may_be_infinite:
                 refuse_overflow(distances, indices)
             answer = distances, indices
@@ -123,27 +147,29 @@ class Searcher:
         return answer
 
     def _search_many(
-        self, queries: Any, k: int, threads: int, relief: Relief | None, stored: bool
+        self, queries: Any, k: int, threads: int, fallback: Fallback | None, stored: bool
     ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The distances and the rows, and whether any answer may be unsound."""
+        """Return the distances and the rows, and whether any answer may be unsound."""
         count, unsound = queries.shape[0], False
         distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
-        allowance = self.allowance(k) if relief else math.inf
+        allowance = self.allowance(k) if fallback else math.inf
         for wave, batch in self.waves(queries, distances, indices, threads, allowance, stored):
             if not self._answer(batch, threads):
                 continue
             unsound = True
-            if relief and len(late := wave.start + np.flatnonzero(batch.deferred)):
-                demand = Demand(queries[late], k + stored)
-                other = relief(self, demand)
-                answer = other._search_many(demand.queries, demand.k, threads, relief, False)[:2]
+            if fallback and len(late := wave.start + np.flatnonzero(batch.deferred)):
+                deferred = DeferredQueries(queries[late], k + stored)
+                other = fallback(self, deferred)
+                answer = other._search_many(deferred.queries, deferred.k, threads, fallback, False)[
+                    :2
+                ]
                 distances[late], indices[late] = without_own(late, *answer) if stored else answer
         return distances, indices, unsound
 
     def _search_few(
-        self, queries: np.ndarray, k: int, threads: int, relief: Relief | None
+        self, queries: np.ndarray, k: int, threads: int, fallback: Fallback | None
     ) -> Answer | None:
-        """One compiled call on memory that is kept between calls. None if anything is amiss."""
+        """Make one compiled call on memory that is kept for it. Give None if anything is amiss."""
         count = len(queries)
         try:
             spare = self._spares.pop()
@@ -164,8 +190,8 @@ class Searcher:
         all_deferred = np.count_nonzero(batch.deferred) == count and np.isfinite(values).all()
         batch.deferred.fill(0)
         self._spares.append(spare)
-        if relief and all_deferred:
-            return relief(self, Demand(queries, k)).search(queries, k, threads, relief)
+        if fallback and all_deferred:
+            return fallback(self, DeferredQueries(queries, k)).search(queries, k, threads, fallback)
         return None
 
     def _fit_spare(self, spare: _Spare | None, queries: np.ndarray, k: int) -> _Spare:
@@ -181,24 +207,24 @@ class Searcher:
         return _Spare(shape, batch, worker, *views)
 
     def allowance(self, k: int) -> float:
-        """The work, in nanoseconds, after which a query is better off with another engine."""
+        """Return the nanoseconds of work after which a query is better off on another engine."""
         verifying = 8 * self._reference.row_cost * (1 + self._reference.surcharge)
         # An engine that takes queries singly searches further for more neighbours.
         filtering = 0 if self.engine.slots else self.cost / 16
         return _PATIENCE * (self.cost + k * (verifying + filtering))
 
     def count_work(self, queries: np.ndarray, k: int) -> np.ndarray:
-        """How many rows these queries verify, and the engine's own count of its work."""
-        return self._tally(Demand(queries, k), math.inf)[[VERIFIED, STEPS]]
+        """Count the rows that these queries verify, and the engine's own work."""
+        return self._tally(DeferredQueries(queries, k), math.inf)[[VERIFIED, STEPS]]
 
-    def cost_of(self, pilots: Demand, most: float) -> float:
-        """What each of these queries costs on average, or infinity if that is over `most`."""
+    def cost_of(self, pilots: DeferredQueries, most: float) -> float:
+        """Return the mean cost of these queries, or infinity if that is over `most`."""
         tally = self._tally(pilots, most * pilots.size) / pilots.size
         verifying = (tally[VERIFIED] + tally[OTHER]) * self._reference.row_cost
         cost = self.engine.cost(tally[STEPS]) + verifying
         return float(cost) if cost < most else math.inf
 
-    def _tally(self, pilots: Demand, budget: float) -> np.ndarray:
+    def _tally(self, pilots: DeferredQueries, budget: float) -> np.ndarray:
         """The queries run in tasks that are short enough for Ctrl-C to wait for."""
         count, by_radius = pilots.size, pilots.radii is not None
         k = RADIUS_LIST if by_radius else pilots.k
@@ -208,16 +234,16 @@ class Searcher:
         if by_radius:
             batch.hints[:] = pilots.radii
         size = max(1, int(min(count, self.engine.slots, _MOST_TASK / (self.cost + 50 * k))))
-        found = collector_for(self._reference, batch, size, k, spill_for(int(by_radius)))
+        found = collector_for(self._reference, batch, size, k, hits_for(int(by_radius)))
         worker = self.engine.worker(found)
         for task in slices(count, size):
             worker(task.start, task.stop, 0, 1)
         return np.full(len(found.tally), math.inf) if batch.deferred.any() else found.tally
 
-    def worker(self, batch: Batch, size: int, k: int, spill: Spill | None = None) -> Worker:
-        """For tasks of at most `size` queries."""
+    def worker(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Worker:
+        """Make a worker for tasks of at most `size` queries."""
         slots = size if self.engine.slots else 1
-        return self.engine.worker(collector_for(self._reference, batch, slots, k, spill))
+        return self.engine.worker(collector_for(self._reference, batch, slots, k, hits))
 
     def _new_batch(
         self,
@@ -227,7 +253,7 @@ class Searcher:
         allowance: float,
         first_row: int = NEW,
     ) -> Batch:
-        space, sketch, count = self.space, self.engine.sketch, len(distances)
+        space, sketch, count = self.space, self._sketch, len(distances)
         values = np.empty((count, space.query_width(queries)))
         full = np.empty((count, space.point_width)) if space.point_width else values
         points = np.empty((count, sketch.width)) if sketch else full
@@ -251,8 +277,8 @@ class Searcher:
 
     def _load(self, source: Any, first_row: int, batch: Batch, some: slice) -> None:
         self.space.prepare(source, first_row, batch, some)
-        if self.engine.sketch:
-            self.engine.sketch.map_queries(
+        if self._sketch:
+            self._sketch.map_queries(
                 batch.full_points[some], batch.points[some], batch.slacks[some]
             )
 
@@ -265,7 +291,7 @@ class Searcher:
         allowance: float,
         stored: bool,
     ) -> Iterator[tuple[slice, Batch]]:
-        """The queries in batches of bounded size, each loaded and put in order."""
+        """Yield the queries in batches of bounded size, each loaded and put in order."""
         space, partition, (count, k) = self.space, self.engine.partition, distances.shape
         width = space.query_width(queries) + space.point_width
         most = max(_WAVE_BYTES // (8 * width + 40 + k), self.engine.slots * threads)
@@ -289,11 +315,11 @@ class Searcher:
             yield wave, batch
 
     def threads_for(self, count: int, k: int, threads: int) -> int:
-        """As many as there is work enough to wake."""
+        """Return as many threads as there is work enough to wake."""
         return max(1, min(threads, int(count * (self.cost + 50 * k) / _LEAST_TASK + 0.5)))
 
     def tasks(self, count: int, k: int, threads: int) -> list[slice]:
-        """Runs of a batch's order: even shares, long enough to repay a thread and no more."""
+        """Cut a batch's order into even shares, long enough to repay a thread and no more."""
         cost = self.cost + 50 * k
         if not self.engine.slots:
             size = max(_LEAST_TASK / cost, count / (8 * threads))
@@ -309,9 +335,7 @@ class Searcher:
         rows = self.engine.rows
         engine = self.engine.thinned(sample_of(rows, len(rows) // _THINNING))
         return (
-            Searcher(self.space, engine, self.next_copy, self.cost / _THINNING, self.mask)
-            if engine
-            else None
+            Searcher(engine, self.next_copy, self.cost / _THINNING, self.mask) if engine else None
         )
 
     def _answer(self, batch: Batch, threads: int) -> int:
@@ -354,7 +378,7 @@ class Searcher:
         return sum(unsound)
 
     def _run_by_rows(self, batch: Batch, parts: int) -> int:
-        """Too few queries to share out: each thread takes them all through some of the rows."""
+        """Share out the rows among the threads, since the queries are too few."""
         k, queries = batch.distances.shape[1], batch.order
         distances = np.empty((parts, *batch.distances.shape))
         indices = np.empty(distances.shape, np.int64)

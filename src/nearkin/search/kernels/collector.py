@@ -22,13 +22,13 @@ AT_ONCE = 64  # rows measured against one bound
 # The tally counts rows verified, the engine's own steps, and other work in rows' worth.
 VERIFIED, STEPS, OTHER = range(3)
 # The meter holds whether the queries in hand have outrun it, how many have done so in a row, how
-# many more to defer untried, and how full the spill was before them.
-_OUTRUN, _STREAK, _UNTRIED, _SPILLED = range(4)
+# many more to defer untried, and how many hits there were before them.
+_OUTRUN, _STREAK, _UNTRIED, _HITS_BEFORE = range(4)
 _MOST_UNTRIED = 2000
-MOST_CREDITED = 2**22  # rows of one spill that earn credit
+MOST_CREDITED = 2**22  # hits in one buffer that earn credit
 
 
-class Curve(enum.IntEnum):
+class BoundCurve(enum.IntEnum):
     """How a distance limits the straight-line gap between two rows' points."""
 
     STRAIGHT = 0
@@ -42,7 +42,7 @@ class Reference(Struct):
     row_bytes: Pointer  # the stored rows, to prefetch them
     row_size: int
     curve: int
-    base: float  # of Curve.PRODUCT, as is the next
+    base: float  # of BoundCurve.PRODUCT, as is the next
     gain: float
     stretch: float
     next_copy: Pointer  # the next higher row that is equal to each, or NO_ROW
@@ -75,7 +75,7 @@ class Batch(Struct):
     unchecked: int = 0  # columns of a query that may not be finite
 
 
-class Spill(Struct):
+class Hits(Struct):
     """Where a radius search leaves its rows. Past `capacity` they are only counted."""
 
     capacity: int
@@ -85,12 +85,12 @@ class Spill(Struct):
     distances: Pointer
 
 
-def spill_for(capacity: int) -> Spill:
+def hits_for(capacity: int) -> Hits:
     queries, rows = np.empty((2, capacity), np.int32)
-    return Spill(capacity, np.zeros(1, np.int64), queries, rows, np.empty(capacity))
+    return Hits(capacity, np.zeros(1, np.int64), queries, rows, np.empty(capacity))
 
 
-_NO_SPILL = spill_for(0)
+_NO_HITS = hits_for(0)
 
 
 class Collector(Struct):
@@ -109,7 +109,7 @@ class Collector(Struct):
     last_rows: Pointer  # and the k-th row
     measured: Pointer  # the distances of some rows, and then that of the last row verified
     sorts: Sorts
-    spill: Spill  # if it has any capacity, all rows within the hint go there, however many
+    hits: Hits  # if it has any capacity, all rows within the hint go there, however many
     tally: Pointer
     meter: Pointer
     ceiling: Pointer  # the cost of the tally at which the queries in hand are given up
@@ -118,7 +118,7 @@ class Collector(Struct):
 @helper
 def _spent(found: Collector) -> float:
     """A radius search earns credit for each row that it finds."""
-    useful = minimum(found.spill.used[0], MOST_CREDITED)
+    useful = minimum(found.hits.used[0], MOST_CREDITED)
     rows = found.tally[VERIFIED] + found.tally[OTHER] - 4 * useful * (1 + found.reference.surcharge)
     return rows * found.reference.row_cost + found.tally[STEPS] * found.reference.step_cost
 
@@ -130,7 +130,7 @@ def allow(found: Collector, count: int) -> bool:
     Near queries come together, so after a run of deferred ones, twice as many are not tried.
     """
     meter = found.meter
-    meter[_SPILLED] = found.spill.used[0]
+    meter[_HITS_BEFORE] = found.hits.used[0]
     meter[_STREAK] = meter[_STREAK] + count if meter[_OUTRUN] else count
     if meter[_UNTRIED] > 0:
         meter[_UNTRIED] -= count
@@ -163,29 +163,29 @@ def begin(found: Collector, slot: int, query: int) -> None:
 def reach(found: Collector, slot: int, distance: float) -> float:
     """How far from the query's point the point of a row within `distance` of it can lie."""
     gap = maximum(distance, 2.0**-1000)
-    if found.reference.curve == Curve.ROOT:
+    if found.reference.curve == BoundCurve.ROOT:
         gap = math.sqrt(gap)
-    elif found.reference.curve == Curve.PRODUCT and gap < math.inf:
+    elif found.reference.curve == BoundCurve.PRODUCT and gap < math.inf:
         length = found.batch.queries[(found.queries[slot] + 1) * found.batch.query_width - 1]
         gap = math.sqrt(
             maximum(found.reference.base + found.reference.gain * (distance / length), 0.0)
         )
-    elif found.reference.curve == Curve.ARC:
+    elif found.reference.curve == BoundCurve.ARC:
         gap = minimum(gap, 2.0) if gap > 3 else gap * (1 - gap * gap * (1 / 24 - gap * gap / 1920))
     return gap * found.reference.stretch + found.batch.slacks[found.queries[slot]]
 
 
 @helper
 def _trim(found: Collector, slot: int) -> None:
-    """Sort a list, cut it to k, and tighten the bound; or else spill it."""
+    """Sort a list, cut it to k, and tighten the bound; or else move it to the hits."""
     distances, rows = found.distances + slot * found.capacity, found.rows + slot * found.capacity
-    held, spill = found.held[slot], found.spill
-    if spill.capacity:
-        used = spill.used[0]
-        for i in range(minimum(held, spill.capacity - used)):
-            spill.queries[used + i], spill.rows[used + i] = found.queries[slot], rows[i]
-            spill.distances[used + i] = distances[i]
-        spill.used[0], found.held[slot] = used + held, 0
+    held, hits = found.held[slot], found.hits
+    if hits.capacity:
+        used = hits.used[0]
+        for i in range(minimum(held, hits.capacity - used)):
+            hits.queries[used + i], hits.rows[used + i] = found.queries[slot], rows[i]
+            hits.distances[used + i] = distances[i]
+        hits.used[0], found.held[slot] = used + held, 0
         return
     sort_pairs(found.sorts, distances, rows, held, found.in_order[slot])
     kept = found.held[slot] = found.in_order[slot] = minimum(held, found.k)
@@ -224,7 +224,7 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
                     _trim(found, slot)
                     bound, last, held = found.bounds[slot], found.last_rows[slot], found.held[slot]
                 row, copies = reference.next_copy[row], copies + allowed
-                if not wanted or row == NO_ROW or (copies > k and not found.spill.capacity):
+                if not wanted or row == NO_ROW or (copies > k and not found.hits.capacity):
                     break
                 if not allowed:
                     found.tally[OTHER] += 1
@@ -249,9 +249,9 @@ def finish(found: Collector, slot: int) -> bool:
         found.held[slot] = found.in_order[slot] = 0
     if found.held[slot] > found.in_order[slot]:
         _trim(found, slot)
-    if found.spill.capacity:
+    if found.hits.capacity:
         if deferred:
-            found.spill.used[0] = found.meter[_SPILLED]
+            found.hits.used[0] = found.meter[_HITS_BEFORE]
         return deferred
     source, target, held = slot * found.capacity, found.queries[slot] * found.k, found.held[slot]
     distance = 0.0
@@ -284,7 +284,7 @@ def expect_row(found: Collector, row: int) -> None:
 
 
 def collector_for(
-    reference: Reference, batch: Batch, slots: int, k: int, spill: Spill | None = None
+    reference: Reference, batch: Batch, slots: int, k: int, hits: Hits | None = None
 ) -> Collector:
     capacity = k + k // 4 + AT_ONCE + 2 * STRIDE + 1
     # One block, with a gap at each end, so that no other thread writes to these cache lines.
@@ -306,7 +306,7 @@ def collector_for(
         last_rows=last_rows,
         measured=np.empty(AT_ONCE + 1),
         sorts=sorts_for(capacity),
-        spill=spill or _NO_SPILL,
+        hits=hits or _NO_HITS,
         tally=state[8:11],
         meter=state[11:15],
         ceiling=ceiling,

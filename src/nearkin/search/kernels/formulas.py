@@ -59,7 +59,7 @@ class Storage(enum.IntEnum):
     SPARSE = 2
 
 
-class Table(Struct):
+class RowTable(Struct):
     """The stored rows. A dense query is its values, then its factor if the formula has one.
 
     A sparse query is its count of values, its factor, and each value's column and the value.
@@ -88,10 +88,10 @@ def table_of(
     storage: Storage = Storage.DENSE,
     constants: np.ndarray = _NO_FLOATS,
     p: float = 2.0,
-) -> Table:
+) -> RowTable:
     columns, line = rows.shape[1], 64 // rows.itemsize
     ahead = 2 + 16 * line // max(columns, line) if len(rows) else 0
-    return Table(
+    return RowTable(
         formula, storage, rows, columns, factors, constants, p, ahead, line, _NO_PLACES, _NO_PLACES
     )
 
@@ -103,15 +103,15 @@ def sparse_table_of(
     factors: np.ndarray,
     starts: np.ndarray,
     places: np.ndarray,
-) -> Table:
-    return Table(
+) -> RowTable:
+    return RowTable(
         formula, Storage.SPARSE, values, columns, factors, _NO_FLOATS, 2.0, 0, 0, starts, places
     )
 
 
 @helper
 def _add_terms(
-    table: Table, sums: Vector, values: Vector, query: Vector, weights: Vector, unit: float
+    table: RowTable, sums: Vector, values: Vector, query: Vector, weights: Vector, unit: float
 ) -> Vector:
     if table.formula == Formula.INNER_PRODUCT:
         return sums - values * query
@@ -130,12 +130,12 @@ def _add_terms(
 
 
 @helper
-def _exact(table: Table, values: Vector, row: int) -> Vector:
+def _exact(table: RowTable, values: Vector, row: int) -> Vector:
     exact = convert(values, np.float64)
     return exact / table.factors[row] if table.formula == Formula.COSINE else exact
 
 
-def _sum_dense(table: Table, row: int, query: Pointer, unit: float) -> float:
+def _sum_dense(table: RowTable, row: int, query: Pointer, unit: float) -> float:
     """Left to right below 16 columns; from there, 8 interleaved sums and then the remainder."""
     values, column, result = table.rows + row * table.columns, 0, 0.0
     weighted = table.storage == Storage.WEIGHTED
@@ -156,7 +156,7 @@ def _sum_dense(table: Table, row: int, query: Pointer, unit: float) -> float:
     return total(rest)
 
 
-def _sum_sparse(table: Table, row: int, query: Pointer, unit: float) -> float:
+def _sum_sparse(table: RowTable, row: int, query: Pointer, unit: float) -> float:
     """The same sum, without the columns where both are zero, which add nothing to it."""
     own, stop, other, end = table.starts[row], table.starts[row + 1], 2, 2 + 2 * np.int64(query[0])
     interleaved = table.columns & -LANES if table.columns >= 2 * LANES else 0
@@ -182,7 +182,7 @@ _sum_terms = by_constant(
 )
 
 
-def _plain(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _plain(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     return _sum_terms(table, row, query, 1.0)
 
 
@@ -192,7 +192,7 @@ def _scaled_back(distance: float, unit: float) -> float:
     return maximum(distance / unit, LEAST) if distance > 0 else distance
 
 
-def _manhattan(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _manhattan(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     distance = _sum_terms(table, row, query, 1.0)
     if table.storage != Storage.WEIGHTED or TINY <= distance < math.inf:
         return distance
@@ -200,7 +200,7 @@ def _manhattan(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _scaled_back(_sum_terms(table, row, query, unit), unit)
 
 
-def _euclidean(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _euclidean(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     squares = _sum_terms(table, row, query, 1.0)
     if TINY <= squares < math.inf:
         return math.sqrt(squares)
@@ -208,14 +208,14 @@ def _euclidean(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _scaled_back(math.sqrt(_sum_terms(table, row, query, unit)), unit)
 
 
-def _squared(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _squared(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     squares = _sum_terms(table, row, query, 1.0)
     if squares >= TINY:
         return squares
     return _scaled_back(_scaled_back(_sum_terms(table, row, query, RESCALE), RESCALE), RESCALE)
 
 
-def _minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _minkowski(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     values = table.rows + row * table.columns
     if surely_beyond(values, query, table.constants, False, table.columns, table.p, bound):
         return math.inf
@@ -243,7 +243,7 @@ def _scaled_gap(value: float, other: float, scale: float, unit: float) -> float:
 
 
 @helper
-def _widest_gap(table: Table, values: Pointer, query: Pointer, unit: float) -> float:
+def _widest_gap(table: RowTable, values: Pointer, query: Pointer, unit: float) -> float:
     """The constants begin with a scale for each column."""
     widest = 0.0
     for column in range(table.columns):
@@ -252,7 +252,7 @@ def _widest_gap(table: Table, values: Pointer, query: Pointer, unit: float) -> f
     return widest
 
 
-def _weighted_minkowski(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _weighted_minkowski(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """The constants are the weights' p-th roots, and then the weights."""
     values, p = table.rows + row * table.columns, table.p
     scales, weights = table.constants, table.constants + table.columns
@@ -281,7 +281,7 @@ def _weighted_minkowski(table: Table, row: int, query: Pointer, bound: float) ->
     return widest * powers ** (1 / p) / unit
 
 
-def _cosine(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _cosine(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """The query is a unit vector. A length of infinity stands for a row of zeros."""
     length = query[1 if table.storage == Storage.SPARSE else table.columns]
     if table.factors[row] == math.inf or length == math.inf:
@@ -307,7 +307,7 @@ def _arcsine(sine: float) -> float:
     return sine + sine * square * (1 / 6 + square * (3 / 40 + square * tail))
 
 
-def _haversine(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _haversine(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     north = _sine((table.rows[2 * row] - query[0]) / 2)
     east = _sine((table.rows[2 * row + 1] - query[1]) / 2)
     unit, back = (RESCALE, 1 / RESCALE) if abs(north) + abs(east) < 2.0**-400 else (1.0, 1.0)
@@ -316,13 +316,13 @@ def _haversine(table: Table, row: int, query: Pointer, bound: float) -> float:
     return 2 * _arcsine(math.sqrt(maximum(squares, 0.0)) * back)
 
 
-def _hamming(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _hamming(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """`p` is the total weight of the columns."""
     return _sum_terms(table, row, query, 1.0) / table.p
 
 
 @helper
-def _root_of_form(table: Table, values: Pointer, query: Pointer, unit: float) -> float:
+def _root_of_form(table: RowTable, values: Pointer, query: Pointer, unit: float) -> float:
     """The square root of the quadratic form, with the form's sign."""
     scales, panel = table.constants, table.constants + table.columns
     squares = splat(0.0, LANES)
@@ -340,7 +340,7 @@ def _root_of_form(table: Table, values: Pointer, query: Pointer, unit: float) ->
     return math.sqrt(form) if form >= 0 else -math.sqrt(-form)
 
 
-def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _mahalanobis(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """The constants are a scale for each column, and then the matrix over those scales.
 
     That comes in panels of 8 columns, filled up with zeros. `p` is the least that is returned.
@@ -358,7 +358,7 @@ def _mahalanobis(table: Table, row: int, query: Pointer, bound: float) -> float:
     return _scaled_back(maximum(_root_of_form(table, values, query, unit), table.p), unit)
 
 
-def _binary(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _binary(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """Rows are packed bits, `p` to a row. The distance is a ratio of two forms in their counts."""
     words, others, both = table.rows + row * table.columns, view(query, np.int64), 0
     for word in range(table.columns):
@@ -375,14 +375,14 @@ def _binary(table: Table, row: int, query: Pointer, bound: float) -> float:
     )
 
 
-def _sparse_jaccard(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _sparse_jaccard(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """The values are ones, so the sum counts the columns that only one of the rows has."""
     differing = _sum_terms(table, row, query, 1.0)
     either = (table.starts[row + 1] - table.starts[row] + query[0] + differing) / 2
     return differing / either if differing else 0.0
 
 
-def _given(table: Table, row: int, query: Pointer, bound: float) -> float:
+def _given(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     return query[row]
 
 
@@ -409,7 +409,7 @@ _distance = by_constant(
 
 @kernel
 def measure(
-    table: Table, query: Pointer, rows: Pointer, count: int, bound: float, distances: Pointer
+    table: RowTable, query: Pointer, rows: Pointer, count: int, bound: float, distances: Pointer
 ) -> None:
     """The distance to each of `rows`. One that is surely over `bound` may come out as infinity."""
     # Rows that follow one another are left to the hardware's own prefetching.

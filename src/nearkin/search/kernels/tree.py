@@ -154,7 +154,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                     if k > _LIST:
                         held = sift(candidates, held, -1.0, limit, candidates)
                         due = held + (held >> 1)
-                if held > walk.room or not (guessing or found.spill.capacity):
+                if held > walk.room or not (guessing or found.hits.capacity):
                     call(
                         walk.verify, (0, walk.rows, sift(candidates, held, -1.0, limit, candidates))
                     )
@@ -194,7 +194,7 @@ def search_tree(walk: Walk, first: int, stop: int, part: int, parts: int) -> int
         for column in range(tree.columns):
             slack += abs(walk.point[column]) * tree.grain
         begin(found, 0, query)
-        guessing = tree.tight != 0 and found.spill.capacity == 0
+        guessing = tree.tight != 0 and found.hits.capacity == 0
         # A guess stands only if the distances then found prove that it left nothing out.
         while worth_trying:
             limit = _descend(walk, slack, guessing)

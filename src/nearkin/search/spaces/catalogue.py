@@ -18,7 +18,13 @@ from nearkin.search.spaces.mapped_metrics import (
     Mahalanobis,
 )
 from nearkin.search.spaces.metrics import Binary, Hamming, Metric, Minkowski, SquaredEuclidean
-from nearkin.search.spaces.pairwise import Blocks, GivenSpace, by_callable, by_scipy, nan_euclidean
+from nearkin.search.spaces.pairwise import (
+    PairwiseFunction,
+    PairwiseSpace,
+    by_callable,
+    by_scipy,
+    nan_euclidean,
+)
 from nearkin.search.spaces.space import Space
 
 POWERS = {
@@ -38,7 +44,7 @@ _OTHERS = ("haversine", "inner_product", "nan_euclidean", "precomputed")
 NAMES = tuple(sorted({*_PARAMETERS, *_SCIPY, *Binary.FORMS, *_OTHERS}))
 _SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "jaccard", "l1", "l2", "manhattan")
 
-MetricChoice = str | Callable[..., float] | Metric | Blocks | None
+MetricChoice = str | Callable[..., float] | Metric | PairwiseFunction | None
 
 
 def check_metric(metric: MetricChoice, p: float | None) -> None:
@@ -46,7 +52,7 @@ def check_metric(metric: MetricChoice, p: float | None) -> None:
         raise ValueError(f"p must be a number above 0, not {p!r}")
     if not (
         callable(metric)
-        or isinstance(metric, Metric | Blocks | None)
+        or isinstance(metric, Metric | PairwiseFunction | None)
         or (isinstance(metric, str) and metric in NAMES)
     ):
         raise ValueError(f"metric {metric!r} is not a function or one of {', '.join(NAMES)}")
@@ -55,7 +61,7 @@ def check_metric(metric: MetricChoice, p: float | None) -> None:
 
 
 def device_metric(metric: MetricChoice, p: float | None, parameters: dict[str, Any]) -> str | None:
-    """The metric's name, if it is one that the device engine has."""
+    """Return the metric's name, if it is one that the device engine has."""
     if any(value is not None for value in parameters.values()) or p not in (None, 2):
         return None
     if metric in (None, "minkowski", "euclidean", "l2"):
@@ -71,13 +77,15 @@ def space_for(
     *,
     copy: bool,
     threads: int,
+    restored: bool = False,
 ) -> Space:
+    """Check the rows and the parameters. `restored` says that they come from a saved index."""
     metric = "minkowski" if metric is None else metric
     sparse = validation.is_sparse(X)
-    rows = X if sparse else validation.as_table(X, "X")
+    rows = X if sparse else validation.as_numbers(X, "X")
     validation.check_rows(rows)
-    by_blocks = functools.partial(GivenSpace, rows, copy=copy, threads=threads)
-    if isinstance(metric, Blocks):
+    by_blocks = functools.partial(PairwiseSpace, rows, copy=copy, threads=threads)
+    if isinstance(metric, PairwiseFunction):
         return by_blocks(metric.function, "a function")
     if callable(metric):
         return by_blocks(functools.partial(by_callable, metric, parameters), "a function")
@@ -88,6 +96,8 @@ def space_for(
             return by_blocks(None, metric)
         if metric == "nan_euclidean":
             return by_blocks(functools.partial(nan_euclidean, **parameters), metric)
+        if restored and metric in _ANY_SMALL_WEIGHT and _are_extreme(parameters.get("w")):
+            return by_blocks(functools.partial(by_scipy, metric, parameters), metric)
         if metric in _SCIPY or ("w" in parameters and metric in Binary.FORMS and not sparse):
             weights = _checked(metric, "w", parameters.get("w"), rows.shape[1])
             sizes = (0, 1e300) if weights is None else (1e-200, 1e200)
@@ -99,6 +109,11 @@ def space_for(
     from nearkin.search.spaces.sparse import SparseJaccard, SparseSpace
 
     return SparseSpace(rows, SparseJaccard() if metric == "jaccard" else chosen)
+
+
+def _are_extreme(weights: Any) -> bool:
+    """Version 0.3.0 handed such weights to SciPy, so its files hold them."""
+    return weights is not None and not (np.min(weights) >= 0 and 1e-100 <= np.max(weights) <= 1e100)
 
 
 def check_sparse_metric(name: str, p: float | None, parameters: dict[str, Any]) -> None:

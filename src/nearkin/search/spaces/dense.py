@@ -39,6 +39,7 @@ class DenseSpace(Space):
             metric.formula, self.rows, self._factors, metric.storage, metric.constants, metric.p
         )
         self.row_cost = 7 + self.columns * metric.term_cost
+        self.has_points = metric.norm is not None
         self.plain = not (metric.recodes or metric.has_factors or metric.embeds)
         if metric.embeds:
             self._first_point = metric.embed(self.rows[:1], self._factors[:1])

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.collector import Curve
-from nearkin.search.kernels.formulas import Formula, Storage, Table, measure, table_of
+from nearkin.search.kernels.collector import BoundCurve
+from nearkin.search.kernels.formulas import Formula, RowTable, Storage, measure, table_of
 from nearkin.search.kernels.structs import launch
 from nearkin.search.spaces.metrics import LEAST_NORMAL, Metric
 
 
-def lengths_of(table: Table, count: int, name: str, first_row: int) -> np.ndarray:
-    """Euclidean lengths, with infinity for a row of zeros, which leaves it zeros when divided."""
+def lengths_of(table: RowTable, count: int, name: str, first_row: int) -> np.ndarray:
+    """Return Euclidean lengths. A row of zeros gets infinity, so dividing leaves it zeros."""
     lengths = np.empty(count)
     origin = np.zeros(4 if table.storage is Storage.SPARSE else table.columns)
     launch(measure, table, origin, np.arange(count, dtype=np.int32), count, math.inf, lengths)
@@ -31,7 +31,7 @@ def checked_lengths(lengths: np.ndarray, name: str, first_row: int) -> np.ndarra
 
 
 class Cosine(Metric):
-    name, formula, curve, stretch = "cosine", Formula.COSINE, Curve.ROOT, math.sqrt(2)
+    name, formula, curve, stretch = "cosine", Formula.COSINE, BoundCurve.ROOT, math.sqrt(2)
     has_factors, divided, term_cost = True, True, 0.4
 
     def __init__(self, weights: np.ndarray | None) -> None:
@@ -73,7 +73,7 @@ class Correlation(Cosine):
 class InnerProduct(Metric):
     """One more column puts every row on the unit sphere, where a larger product is nearer."""
 
-    name, formula, curve = "inner_product", Formula.INNER_PRODUCT, Curve.PRODUCT
+    name, formula, curve = "inner_product", Formula.INNER_PRODUCT, BoundCurve.PRODUCT
     has_factors = embeds = True
 
     def factors(self, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
@@ -104,7 +104,7 @@ class InnerProduct(Metric):
 
 
 class Haversine(Metric):
-    name, formula, curve, term_cost = "haversine", Formula.HAVERSINE, Curve.ARC, 20.0
+    name, formula, curve, term_cost = "haversine", Formula.HAVERSINE, BoundCurve.ARC, 20.0
     has_factors = embeds = True
 
     def __init__(self, columns: int, *, any_angle: bool = False) -> None:

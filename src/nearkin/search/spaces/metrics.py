@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.search.kernels.collector import Curve
+from nearkin.search.kernels.collector import BoundCurve
 from nearkin.search.kernels.formulas import Formula, Storage
 from nearkin.search.kernels.frames import Norm
 
@@ -34,9 +34,9 @@ class Metric:
 
     norm: Norm | None = Norm.SQUARES  # None if nothing filters it
     tight = True  # whether the norm orders points as the metric orders rows
-    curve = Curve.STRAIGHT
+    curve = BoundCurve.STRAIGHT
     stretch = 1.0  # how much longer the norm can be than the curve says, rounding aside
-    base = gain = 0.0  # of Curve.PRODUCT
+    base = gain = 0.0  # of BoundCurve.PRODUCT
 
     recodes = False  # whether the formula reads `recode` of the rows
     has_factors = False
@@ -47,7 +47,7 @@ class Metric:
         raise NotImplementedError
 
     def factors(self, rows: np.ndarray, name: str, first_row: int) -> np.ndarray:
-        """The number for each row that the formula needs. Refuses rows that it cannot take."""
+        """Return the formula's number for each row, and refuse rows that it cannot take."""
         raise NotImplementedError
 
     def fit(self, rows: np.ndarray, factors: np.ndarray) -> None:
@@ -60,11 +60,11 @@ class Metric:
         return self.embed(rows, factors)
 
     def slacks(self, points: np.ndarray) -> np.ndarray | float:
-        """How far the rounding in `embed` can move each query's point and a row's apart."""
+        """Bound how far the rounding in `embed` can move a query's point and a row's apart."""
         return 0.0
 
     def rounding(self, columns: int) -> float:
-        """Over the relative error of the reference distance."""
+        """Bound the relative error of the reference distance."""
         return math.expm1(min(2.0**-40 + (columns + 8) * 2.0**-51 / min(self.p, 1), 700))
 
 
@@ -107,7 +107,7 @@ class Minkowski(Metric):
 
 
 class SquaredEuclidean(Minkowski):
-    curve = Curve.ROOT
+    curve = BoundCurve.ROOT
 
     def __init__(self, columns: int, weights: np.ndarray | None) -> None:
         super().__init__(2.0, columns, weights)

@@ -24,7 +24,7 @@ from nearkin.search.validation import (
 )
 
 
-class Blocks(NamedTuple):
+class PairwiseFunction(NamedTuple):
     """A metric as a function from queries and rows to all the distances between them."""
 
     function: Callable[[Any, Any], np.ndarray]
@@ -57,7 +57,7 @@ def by_scipy(
 def nan_euclidean(
     queries: np.ndarray, rows: np.ndarray, *, missing_values: float = np.nan, copy: bool = True
 ) -> np.ndarray:
-    """Euclidean over the columns that both have, scaled up to all; infinite if there are none.
+    """Measure over the columns that both have, scaled up to all; infinity if there are none.
 
     The options are scikit-learn's. Nothing is changed in place, whatever `copy` says.
     """
@@ -69,7 +69,7 @@ def nan_euclidean(
     return distances
 
 
-class GivenSpace(Space):
+class PairwiseSpace(Space):
     """Without `blocks`, a query is itself the distances to every row."""
 
     def __init__(

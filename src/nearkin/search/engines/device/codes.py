@@ -4,7 +4,8 @@ Every reduced-precision mode holds a bfloat16 exactly, so no setting of torch's 
 docs/exactness.md derives it.
 """
 
-import copy
+import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -35,75 +36,103 @@ class Leaders(NamedTuple):
     runner_up: Tensor  # the least score of a place that does not lead its group
 
 
+@functools.cache
 def has_tensor_cores(device: torch.device) -> bool:
-    """For bfloat16, and of the make that this code has been run on."""
+    """Say whether it has them for bfloat16, and is of the make that this code has run on."""
     nvidia = device.type == "cuda" and torch.version.hip is None
     return nvidia and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
+def _rounding(columns: int) -> float:
+    return (columns + 256) * 2.0**-21
+
+
+def _fit_frame(sample: Tensor) -> tuple[Tensor, float]:
+    """Return a centre and a scale. They are medians, so that outliers move neither."""
+    centre = sample.double().sort(dim=0).values[len(sample) // 2]
+    spreads = (sample - centre).abs().amax(dim=1).clamp(max=2.0**1000).tolist()
+    spreads = sorted(filter(None, spreads)) or [1.0]
+    return centre, 2.0 ** -max(-960, min(960, math.frexp(spreads[len(spreads) // 2])[1]))
+
+
+@dataclasses.dataclass(frozen=True)
 class Codes:
     """Rows that follow one another are often alike, so they are dealt out to different groups."""
 
-    def __init__(self, rows: Tensor, divisors: Tensor | None) -> None:
+    codes: Tensor
+    biases: Tensor
+    row_at: Tensor
+    worst_error: Tensor
+    centre: Tensor
+    scale: float
+    narrow: bool  # whether float32 can frame the points
+
+    @classmethod
+    def fit(cls, rows: Tensor, divisors: Tensor | None) -> "Codes":
         """A row's point is the row, over its divisor if there are any."""
-        (count, columns), self.device = rows.shape, rows.device
+        count, columns = rows.shape
 
         def points(some: slice) -> Tensor:
             return rows[some] if divisors is None else rows[some] / divisors[some, None]
 
-        self._fit_frame(points(slice(None, None, -(-count // _SAMPLE))))
-        self._rounding = (columns + 256) * 2.0**-21
+        sample = points(slice(None, None, -(-count // _SAMPLE)))
+        centre, scale = _fit_frame(sample)
         groups = -(-count // (GROUP * BUNDLE)) * BUNDLE
         width = -(-columns // 64) * 64 if columns > 32 else 32
-        self.codes = rows.new_zeros((groups * GROUP, width), dtype=torch.bfloat16)
-        self.biases = rows.new_full((groups * GROUP,), ABSENT, dtype=torch.float32)
-        order = torch.arange(groups * GROUP, device=self.device)
-        self.row_at, errors = order.view(GROUP, groups).T.flatten(), []
-        for some in blocks(count, columns, self.device):
-            coded, places = self.code(points(some)), order[some] % groups * GROUP
-            places += order[some] // groups
-            self.codes[places, :columns] = coded.codes
-            self.biases[places] = coded.lengths.square() * ((1 - self._rounding) / 2)
-            errors.append(coded.errors.max())
-        self._worst_error = torch.stack(errors).max().double()
-        self._native = has_tensor_cores(self.device)
+        order = torch.arange(groups * GROUP, device=rows.device)
+        fitted = cls(
+            rows.new_zeros((groups * GROUP, width), dtype=torch.bfloat16),
+            rows.new_full((groups * GROUP,), ABSENT, dtype=torch.float32),
+            order.view(GROUP, groups).T.flatten(),
+            centre.new_zeros(()),
+            centre,
+            scale,
+            narrow=sample.dtype != torch.float64 and 2.0**-60 <= scale <= 2.0**60,
+        )
+        for some in blocks(count, columns, rows.device):
+            coded = fitted.code(points(some))
+            places = order[some] % groups * GROUP + order[some] // groups
+            fitted.codes[places, :columns] = coded.codes
+            fitted.biases[places] = coded.lengths.square() * ((1 - _rounding(columns)) / 2)
+            fitted.worst_error.copy_(fitted.worst_error.maximum(coded.errors.max().double()))
+        return fitted
 
-    def among(self, mask: Tensor) -> "Codes":
-        other, shut_out = copy.copy(self), ~mask[self.row_at.clamp(max=len(mask) - 1)]
-        other.biases = self.biases.masked_fill(shut_out, ABSENT)
-        return other
+    @property
+    def device(self) -> torch.device:
+        return self.codes.device
 
-    def _fit_frame(self, sample: Tensor) -> None:
-        """Medians, so that outliers move neither the centre nor the scale."""
-        self._centre = sample.double().sort(dim=0).values[len(sample) // 2]
-        spreads = (sample - self._centre).abs().amax(dim=1).clamp(max=2.0**1000).tolist()
-        spreads = sorted(filter(None, spreads)) or [1.0]
-        self._scale = 2.0 ** -max(-960, min(960, math.frexp(spreads[len(spreads) // 2])[1]))
-        self._narrow = sample.dtype != torch.float64 and 2.0**-60 <= self._scale <= 2.0**60
+    def restricted(self, mask: Tensor) -> "Codes":
+        shut_out = ~mask[self.row_at.clamp(max=len(mask) - 1)]
+        return dataclasses.replace(self, biases=self.biases.masked_fill(shut_out, ABSENT))
 
     def code(self, points: Tensor) -> Coded:
         # The centre is one of the rows' own values, so float32 holds it if it holds them.
-        narrow = self._narrow and points.dtype != torch.float64
-        framed = points - (self._centre.float() if narrow else self._centre)
-        framed = framed.mul_(self._scale).float().clamp_(-_WIDEST, _WIDEST)
+        narrow = self.narrow and points.dtype != torch.float64
+        framed = points - (self.centre.float() if narrow else self.centre)
+        framed = framed.mul_(self.scale).float().clamp_(-_WIDEST, _WIDEST)
         codes = framed.bfloat16()
         lengths = vector_norm(codes, dim=1, dtype=torch.float32)
-        errors = vector_norm(framed.sub_(codes), dim=1) * (1 + self._rounding) + lengths * 2.0**-21
+        errors = (
+            vector_norm(framed.sub_(codes), dim=1) * (1 + _rounding(len(self.centre)))
+            + lengths * 2.0**-21
+        )
         return Coded(codes, lengths, errors)
 
     def limits(self, queries: Coded, reaches: Tensor) -> Tensor:
-        """The highest score of a row whose point is within reach of each query's."""
+        """Return the highest score of a row whose point is within reach of each query's."""
         lengths = queries.lengths.double()
-        gaps = reaches * (self._scale * (1 + 2.0**-20)) + queries.errors + 2.0**-24
-        gaps += ((lengths * (1 + self._rounding) + gaps) / 250).clamp(max=self._worst_error)
+        gaps = reaches * (self.scale * (1 + 2.0**-20)) + queries.errors + 2.0**-24
+        gaps += ((lengths * (1 + _rounding(len(self.centre))) + gaps) / 250).clamp(
+            max=self.worst_error
+        )
         return (
-            ((gaps * gaps - lengths * lengths * (1 - self._rounding)) / 2)
+            ((gaps * gaps - lengths * lengths * (1 - _rounding(len(self.centre)))) / 2)
             .clamp(max=ABSENT / 4)
             .float()
         )
 
     def blocks(self, queries: int) -> list[slice]:
-        """Runs of whole groups, whose scores for so many queries fit in bounded memory."""
+        """Cut runs of whole groups, whose scores for so many queries fit in bounded memory."""
         runs = blocks(len(self.codes) // GROUP, GROUP * max(queries, 64), self.device)
         return [slice(run.start * GROUP, run.stop * GROUP) for run in runs]
 
@@ -111,16 +140,16 @@ class Codes:
         return torch.nn.functional.pad(codes, (0, self.codes.shape[1] - codes.shape[1]))
 
     def scores(self, queries: Tensor, places: slice) -> Tensor:
-        """Half the squared gap to each place's code, less a constant for each query."""
+        """Return half the squared gap to each place's code, less a constant for each query."""
         queries, codes = self.padded(queries), self.codes[places].T
-        if self._native:
+        if has_tensor_cores(self.device):
             products = torch.mm(queries, codes, out_dtype=torch.float32)
         else:
             products = torch.mm(queries.float(), codes.float())
         return torch.sub(self.biases[places], products, out=products)
 
     def leaders(self, queries: Tensor, group: int, count: int) -> Leaders:
-        """The `count` best of the groups' best places."""
+        """Find the `count` best of the groups' best places."""
         best, places, runner_up = [], [], self.biases.new_full((len(queries),), ABSENT)
         for some in self.blocks(len(queries)):
             scores = self.scores(queries, some)

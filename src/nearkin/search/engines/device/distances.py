@@ -15,12 +15,12 @@ from nearkin.search.spaces.mapped_metrics import checked_lengths
 
 
 def blocks(count: int, width: int, device: torch.device) -> list[slice]:
-    """Runs of rows, each of enough values to keep the device busy and no more."""
+    """Cut runs of rows, each of enough values to keep the device busy and no more."""
     return slices(count, (2**22 if device.type == "cpu" else 2**27) // width)
 
 
 def _sum_squares(gaps: Tensor) -> Tensor:
-    """Uses up `gaps`."""
+    """Add up the squares in the kernels' order, overwriting `gaps`."""
     terms, columns = gaps.mul_(gaps), gaps.shape[-1]
     interleaved = columns - columns % LANES if columns >= 2 * LANES else 0
     addends = list(terms[..., interleaved:].unbind(-1))
@@ -63,7 +63,7 @@ def cosine(values: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
 
 
 def lengths_of(rows: Tensor, name: str) -> Tensor:
-    """Euclidean lengths, with infinity for a row of zeros."""
+    """Return Euclidean lengths, with infinity for a row of zeros."""
     origin = rows.new_zeros(rows.shape[1], dtype=torch.float64)
     lengths = origin.new_empty(len(rows))
     for some in blocks(len(rows), rows.shape[1], rows.device):

@@ -1,9 +1,8 @@
 """Filter by a matrix product, verify a shortlist, and go wider where that settles nothing."""
 
-import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -19,36 +18,35 @@ from nearkin.search.engines.device.codes import (
     has_tensor_cores,
 )
 from nearkin.search.engines.device.distances import blocks
-from nearkin.search.execution.planner import UNPLANNED, Plan
+from nearkin.search.engines.device.space import DeviceSpace
+from nearkin.search.engines.engine import Arrays, BatchEngine, Corpus, HostSearch
 from nearkin.search.kernels.collector import NO_ROW
+from nearkin.search.results import UNPLANNED, Plan
 from nearkin.search.validation import refuse_overflow
 
 Answer = tuple[Tensor, Tensor]
-# The k nearest rows to some float64 queries, by the CPU engines.
-Relief = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 _CROWDED = 32  # a query that keeps one row in so many is faster on the CPU engines
 _PATIENCE = 64  # but to move a row there costs as much as to verify it this many times
 _LEAST_PATIENCE = 2**22
 
 
-class TensorEngine:
-    def __init__(self, rows: Tensor, metric: str) -> None:
-        """`metric` is "euclidean" or "cosine"."""
-        self.rows, self.device = rows, rows.device
-        self._lengths = distances.lengths_of(rows, "X") if metric == "cosine" else None
-        self._codes = Codes(rows, self._lengths)
+class TensorEngine(BatchEngine):
+    name = "tensor"
+
+    def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
+        super().__init__(corpus, arrays)
+        space = cast(DeviceSpace, corpus.space)
+        self.rows, self.device, self._lengths = space.source, space.source.device, space.lengths
+        self._codes = Codes(**arrays)
         self._fused = has_tensor_cores(self.device)
         self.plan = UNPLANNED
 
-    def among(self, mask: np.ndarray) -> "TensorEngine":
-        """The same engine, skipping the rows where the mask is false."""
-        other = copy.copy(self)
-        other._codes = self._codes.among(torch.tensor(mask, device=self.device))
-        return other
+    def restricted(self, mask: np.ndarray) -> Self:
+        codes = self._codes.restricted(torch.tensor(mask, device=self.device))
+        return type(self)(self.corpus, vars(codes))
 
-    def search(self, queries: Tensor, k: int, relief: Relief, *, stored: bool = False) -> Answer:
-        """`stored` says that the queries are the stored rows, which must not find themselves."""
+    def search(self, queries: Tensor, k: int, fallback: HostSearch, *, stored: bool) -> Answer:
         wanted, count, places = k + stored, len(queries), len(self._codes.codes)
         shortlist = min(2 * wanted + 12, places)
         group = GROUP if places >= 16 * GROUP * shortlist else 1
@@ -57,7 +55,7 @@ class TensorEngine:
             queries.new_empty((count, k), dtype=torch.int64),
         )
         lengths = None if self._lengths is None else distances.lengths_of(queries, "Q")
-        widened = relieved = 0
+        widened = moved = 0
         width = max(places // GROUP, 8 * shortlist, 4 * queries.shape[1], 2**12)
         with torch.autocast(self.device.type, enabled=False):
             for wave in blocks(count, width, self.device):
@@ -73,11 +71,11 @@ class TensorEngine:
                     )
                     _put(found, unsettled, wider)
                     if len(crowded := unsettled[crowded]):
-                        relieved += len(crowded)
+                        moved += len(crowded)
                         values = queries[wave][crowded].double().cpu().numpy()
-                        _put(found, crowded, map(torch.from_numpy, relief(values, wanted)))
+                        _put(found, crowded, map(torch.from_numpy, fallback(values, wanted)))
                 _put(answer, wave, _without_own(found, wave) if stored else found)
-        self._describe(group, shortlist, count, widened, relieved)
+        self._describe(group, shortlist, count, widened, moved)
         if answer[0].isinf().any():
             refuse_overflow(answer[0].cpu().numpy(), answer[1].cpu().numpy())
         return answer
@@ -102,10 +100,10 @@ class TensorEngine:
         )
         if moved:
             reason += f"; {moved:,} had too many rows alike and went to the CPU engines"
-        self.plan = Plan("tensor", reason)
+        self.plan = Plan(self.name, reason)
 
     def _measure(self, rows: Tensor, queries_of: Callable[[slice], Tensor]) -> Tensor:
-        """The distance to each of `rows`, from the queries that go with each run of them."""
+        """Measure the distance to each of `rows`, from the queries that go with each run."""
         measured = rows.new_empty(rows.shape, dtype=torch.float64)
         for some in blocks(len(rows), rows[0].numel() * self.rows.shape[1], self.device):
             values, queries = self.rows[rows[some]], queries_of(some)
@@ -119,7 +117,7 @@ class TensorEngine:
     def _first_pass(
         self, points: Tensor, coded: Coded, leaders: Leaders, k: int
     ) -> tuple[Answer, Tensor, Tensor]:
-        """The best of the shortlist, each query's limit, and those for which it may not be all."""
+        """Return the shortlist's best, each query's limit, and the queries left unsettled."""
         absent = leaders.scores > ABSENT / 2
         rows = self._codes.row_at[leaders.places].masked_fill_(absent, NO_ROW).sort().values
         absent = rows == NO_ROW

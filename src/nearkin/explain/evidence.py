@@ -1,0 +1,205 @@
+"""One answer and the rows behind it: the table that a textbook works by hand."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.explain.attribution import shares_of
+from nearkin.neighbors.ballots import Ballots
+from nearkin.neighbors.model import Model
+from nearkin.neighbors.vote import NOBODY
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.public import public
+from nearkin.runtime.tensors import on_device
+from nearkin.storage import old_pickles
+
+_RUNNERS_UP = 3
+
+
+@public
+class Neighbor(NamedTuple):
+    """One training row of an explanation.
+
+    Attributes
+    ----------
+    row : int
+        Its place among the training rows.
+    label : object
+        Its label in a frame's index, or its line in a file.
+    distance : float
+        From the query.
+    rank : int
+        From 1. Where ties are shared, rows at one distance have one rank.
+    votes : bool
+        Whether it is among those that vote.
+    target : object
+        Its class or amount.
+    weight : float
+        Of its vote.
+    copies : int
+        How many rows it stands for, where there are too many equal ones to list.
+    values : dict
+        Its cells, by column.
+    shares : dict
+        Each column's part of the distance, largest first; empty if the distance has no parts.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> model = nearkin.KNeighborsClassifier(1).fit([[0], [9]], ["low", "high"])
+    >>> nearest = model.explain([2]).neighbors[0]
+    >>> nearest.row, nearest.distance, nearest.target
+    (0, 2.0, 'low')
+    """
+
+    row: int
+    label: Any
+    distance: float
+    rank: int
+    votes: bool
+    target: Any
+    weight: float
+    copies: int
+    values: dict[str, Any]
+    shares: dict[str, float]
+
+
+class Nearby(NamedTuple):
+    """The voters and then the runners-up, nearest first."""
+
+    rows: np.ndarray
+    distances: np.ndarray
+    weights: np.ndarray  # of the voters only
+    targets: np.ndarray
+    copies: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Evidence:
+    """The data of `nearkin.Explanation`, which describes it."""
+
+    prediction: Any
+    query: dict[str, Any]
+    model: Model
+    nearby: Nearby
+    point: np.ndarray  # the query's coordinates
+    position: np.ndarray  # and its value in each of the measured columns
+    cells: list[list[Any]]
+    shares: np.ndarray | None
+    device: Any  # of the query, if it was a tensor
+
+    @property
+    def distances(self) -> Any:
+        """The distances to the rows that vote. Like `indices`, a tensor if the query was one."""
+        return on_device(self.nearby.distances[: len(self.nearby.weights)], self.device)
+
+    @property
+    def indices(self) -> Any:
+        """The places of the rows that vote."""
+        return on_device(self.nearby.rows[: len(self.nearby.weights)], self.device)
+
+    @cached_property
+    def rows(self) -> list[Neighbor]:
+        """The neighbours, and then the runners-up."""
+        model, (rows, distances, weights, targets, copies) = self.model, self.nearby
+        ranks = copies.cumsum() - copies + 1
+        if model.vote.share_ties:
+            ranks = ranks[distances.searchsorted(distances)]
+        names, voters = list(self.query), len(weights)
+        columns = (
+            rows.tolist(),
+            plain_list(model.samples.labels_of(rows)),
+            distances.tolist(),
+            ranks.tolist(),
+            [place < voters for place in range(len(rows))],
+            plain_list(model.output.as_given(targets)),
+            weights.tolist() + [0.0] * (len(rows) - voters),
+            copies.tolist(),
+            [dict(zip(names, cells, strict=True)) for cells in self.cells],
+            _largest_first(names, np.empty((len(rows), 0)) if self.shares is None else self.shares),
+        )
+        return list(map(Neighbor._make, zip(*columns, strict=True)))
+
+    @property
+    def neighbors(self) -> list[Neighbor]:
+        """The rows that vote."""
+        return self.rows[: len(self.nearby.weights)]
+
+    @property
+    def runners_up(self) -> list[Neighbor]:
+        """The next few rows, which do not vote."""
+        return self.rows[len(self.nearby.weights) :]
+
+    @cached_property
+    def votes(self) -> dict[Any, float]:
+        """Each class's weight, heaviest first."""
+        classes, weights = self.model.output.classes, self.nearby.weights
+        if classes is None:
+            return {}
+        met, seats = np.unique(self.nearby.targets[: len(weights)], return_inverse=True)
+        tally = zip(map(plain, classes[met]), np.bincount(seats, weights).tolist(), strict=True)
+        return dict(sorted(tally, key=lambda pair: (pair[0] != self.prediction, -pair[1])))
+
+    @property
+    def probabilities(self) -> dict[Any, float]:
+        """Each class's share of the vote."""
+        total = math.fsum(self.votes.values())
+        return {label: weight / total for label, weight in self.votes.items()}
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the query is unusually far from all the training rows."""
+        return bool(self.model.are_far(self.nearby.distances[:1]).any())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = old_pickles.upgraded_explanation(state)
+        self.__dict__.update(state, nearby=Nearby(*state["nearby"]))
+
+
+def evidence_for(model: Model, inputs: Any, device: Any = None) -> Evidence:
+    """Answer one new row by the steps of a prediction, so that the two cannot differ."""
+    features, pool, output = model.features, model.pool, model.output
+    query, point, position = features.locate(inputs)
+    near = pool.near(query, model.vote)
+    voters = output._replace(values=pool.by_voter(output.values))
+    (answer,) = model.count(pool.weighed(near), voters)
+    if output.classes is not None and answer == NOBODY:
+        prediction = None if model.outlier_labels is None else model.outlier_labels[0]
+    else:
+        prediction = output.as_given(answer)
+    nearby = _nearby(model, query, near)
+    compared = features.compare(inputs, point, position, nearby.rows)
+    shown = compared.cells, shares_of(features, compared)
+    return Evidence(
+        plain(prediction), compared.query, model, nearby, point, position, *shown, device
+    )
+
+
+def _nearby(model: Model, query: Any, near: Ballots) -> Nearby:
+    order, voting = near.distances.argsort(kind="stable"), len(near.rows)
+    (further,), (others,) = model.pool.nearest(query, voting + _RUNNERS_UP)
+    points = np.append(near.rows[order], others[voting:])
+    distances = np.append(near.distances[order], further[voting:])
+    listing = model.pool.listing(points, model.output.values, model.vote)
+    voters = np.count_nonzero(listing.points < voting)
+    rows, targets, copies, places, weights = (part[: voters + _RUNNERS_UP] for part in listing)
+    by_distance = 1 if near.weights is None else near.weights[order][places[:voters]]
+    return Nearby(rows, distances[places], weights[:voters] * by_distance, targets, copies)
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def plain_list(values: np.ndarray) -> list[Any]:
+    return [plain(value) for value in values] if values.dtype.kind in "OM" else values.tolist()
+
+
+def _largest_first(names: list[str], shares: np.ndarray) -> list[dict[str, float]]:
+    order = np.argsort(-shares, kind="stable")
+    ranked = zip(order.tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True)
+    return [{names[j]: share for j, share in zip(*row, strict=True) if share} for row in ranked]

@@ -1,1 +1,0 @@
-"""Neighbours in, answers out."""

@@ -1,1 +1,0 @@
-"""Choosing k, the kernel, the metric, the scaling and the column weights."""

@@ -1,0 +1,1 @@
+"""Neighbours in, answers out: the one model that every estimator holds."""

@@ -1,0 +1,132 @@
+"""The training rows in an order that depends on their values alone."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.repeats import hashes_of
+from nearkin.tables.kinds.column import Column
+
+_DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is a repeat
+_CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
+
+
+class _Picked:
+    """Some of a column's values, which are gathered when they are read."""
+
+    __slots__ = ("_rows", "_values")
+
+    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
+        self._values, self._rows = values, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, some: slice) -> np.ndarray:
+        return self._values[self._rows[some]]
+
+
+class _Sample(Sequence[Column]):
+    """Some rows of each column. Of a wide table that is every row, so no copy is kept."""
+
+    def __init__(self, columns: Sequence[Column], rows: np.ndarray) -> None:
+        self._columns, self._rows = columns, rows
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._columns[place].take(self._rows)
+
+    def picked(self) -> list[Any]:
+        return [_Picked(column.values, self._rows) for column in self._columns]
+
+
+class Records(NamedTuple):
+    columns: Sequence[Column]
+    targets: np.ndarray  # whole numbers for classes, and floats for amounts
+    weights: np.ndarray
+    originals: np.ndarray  # for each row, the first row of which it is a mere repeat, or itself
+    order: np.ndarray  # the training row that each is
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.targets.dtype.kind == "f" else int(self.targets.max()) + 1
+
+    @property
+    def values(self) -> list[np.ndarray]:
+        if isinstance(self.columns, _Sample):
+            return self.columns.picked()
+        return [column.values for column in self.columns]
+
+    def sample(self, most: int) -> np.ndarray:
+        """Pick rows that are no repeats, in random order. A smaller sample is a prefix."""
+        firsts = np.flatnonzero(self.originals == np.arange(len(self.originals)))
+        return np.random.default_rng(0).permutation(firsts)[:most]
+
+    def take(self, rows: np.ndarray) -> "Records":
+        """Keep only some rows, which come from `sample`."""
+        columns, originals = _Sample(self.columns, rows), np.arange(len(rows))
+        return Records(columns, self.targets[rows], self.weights[rows], originals, self.order[rows])
+
+    def by_training_row(self, values: np.ndarray) -> np.ndarray:
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def training_originals(self) -> np.ndarray:
+        """Return `originals` as it is for the rows in their first order."""
+        return self.by_training_row(self.order[self.originals])
+
+
+def _hashes(*columns: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(columns[0]), np.int64)
+    for start in range(0, len(hashes), 2**14):
+        block = np.stack([column[start : start + 2**14] for column in columns], 1, dtype=np.float64)
+        hashes[start : start + 2**14] = hashes_of(np.where(block == block, block + 0.0, np.inf))
+    return hashes
+
+
+def _folded(hashes: np.ndarray) -> np.ndarray:
+    return hashes >> 11  # which float64 holds exactly
+
+
+def canonical(columns: list[Column], targets: np.ndarray, weights: np.ndarray) -> Records:
+    """Sort the rows and columns, and number the classes, so that no given order matters."""
+    by_values = _folded(_hashes(*(column.values for column in _in_order(columns))))
+    if targets.dtype.kind != "f":
+        marks = np.zeros(targets.max() + 1, np.int64)
+        np.add.at(marks, targets, _hashes(by_values, weights))
+        targets = marks.argsort(kind="stable").argsort()[targets]
+    order = _hashes(by_values, targets, weights).argsort(kind="stable")
+    columns = [column.take(order) for column in _in_order(columns)]
+    originals = _originals(columns, by_values[order], targets[order])
+    return Records(columns, targets[order], weights[order], originals, order)
+
+
+def _in_order(columns: list[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: int(_hashes(column.values).sum()))
+
+
+def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Rows are repeats if they agree in everything, and chance cannot account for that.
+
+    Where columns have few values, equal rows are different cases, and new rows will equal them too.
+    """
+    everyone = np.arange(len(hashes))
+    if np.diff(np.sort(hashes)).all():
+        return everyone
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    disputed = np.bincount(groups, targets != targets[firsts][groups]) > 0
+    if len(firsts) == 1 or disputed.sum() > _DISPUTES * (np.bincount(groups) > 1).sum():
+        return everyone
+    expected = np.full(len(firsts), float(len(hashes)))
+    for column in columns:
+        own = column.values[firsts]
+        # In a column of measurements, a row's own repeats must not make its value look common.
+        measured = column.ordered and len(np.unique(own)) >= max(30, len(own) / 2)
+        values = np.sort(own if measured else column.values)
+        equal = np.searchsorted(values, own, "right") - np.searchsorted(values, own, "left")
+        expected *= (equal - measured) / len(values)
+    return np.where((disputed | (expected > _CHANCE))[groups], everyone, firsts[groups])

@@ -1,0 +1,162 @@
+"""Training rows that are a table, which an encoder turns into points."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin.neighbors.canonical_order import Records, canonical
+from nearkin.neighbors.features import Comparison, Features
+from nearkin.neighbors.pool import MergedPool
+from nearkin.neighbors.targets import Targets
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.public import warn
+from nearkin.search.options import IndexOptions
+from nearkin.tables.block import APART, Block
+from nearkin.tables.encoder import TableEncoder
+from nearkin.tables.kinds.category import IDENTIFYING, UNSEEN
+from nearkin.tables.kinds.column import Column
+from nearkin.tables.raw_column import distinct_texts
+from nearkin.tables.table import Table
+from nearkin.tables.typed_table import TypedTable
+
+_TELLING_ROWS, _CHANCE = 3, 0.01
+
+
+def options_for(metric: str, p: float, **search: Any) -> IndexOptions:
+    return IndexOptions("cosine", **search) if metric == "cosine" else IndexOptions(p=p, **search)
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFeatures(Features):
+    table: TypedTable
+    encoder: TableEncoder  # of the table's kept columns, in an order of its own
+    metric: str
+    options: IndexOptions
+    scaling: str
+
+    @property
+    def parameters(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"p": self.encoder.p}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.table.kept]
+
+    @property
+    def header(self) -> list[str] | None:
+        return self.table.header if self.table.named else None
+
+    def _places_among(self, columns: list[Column]) -> np.ndarray:
+        """Find the encoder's columns in another list."""
+        places = {column.name: place for place, column in enumerate(columns)}
+        return np.array([places[column.name] for column in self.encoder.columns])
+
+    @cached_property
+    def _encoded(self) -> np.ndarray:
+        """The place among `names` of each of the encoder's columns."""
+        return self._places_among(self.table.kept)
+
+    @cached_property
+    def importances(self) -> np.ndarray:
+        return self.encoder.weights[self._encoded.argsort()]
+
+    @cached_property
+    def identifier(self) -> Column | None:
+        reasons = self.table.left_out
+        return next((c for c in self.table.columns if reasons.get(c.name) in IDENTIFYING), None)
+
+    def pool(self, targets: Targets, weights: np.ndarray | None) -> MergedPool:
+        values = targets.outputs[0].values
+        records = records_of(self.table, values, weights)
+        return self.pool_of(records._replace(targets=values[records.order]))
+
+    def pool_of(self, records: Records) -> MergedPool:
+        values = [column.values[records.order] for column in self.encoder.columns]
+        return MergedPool(self.encoder.encode(values, self.options.n_jobs), records, self.options)
+
+    def extended(self, inputs: Table) -> Self:
+        table = self.table.extended(inputs)
+        return dataclasses.replace(self, table=table, encoder=self.encoder.updated(table.kept))
+
+    def named_after(self, whole: Self, rows: np.ndarray) -> Self:
+        own = {column.name: column for column in self.table.columns}
+        columns = [own.get(column.name) or column.take(rows) for column in whole.table.columns]
+        left_out = self.table.left_out | whole.table.left_out
+        table = dataclasses.replace(self.table, columns=columns, left_out=left_out)
+        return dataclasses.replace(self, table=table)
+
+    def queries(self, inputs: Table) -> np.ndarray:
+        values = self.encoder.read(inputs)
+        if not inputs.file and (void := self.void_among(values)):
+            warn(f"X leaves {void} empty, unlike the training rows; fit with drop={void}")
+        return self.encoder.encode(values, self.options.n_jobs)
+
+    def void_among(self, values: Sequence[np.ndarray]) -> list[str]:
+        """Name the columns that count, and that new rows all leave empty by more than chance."""
+        if (count := len(values[0])) < _TELLING_ROWS:
+            return []
+        suspects = self.encoder.weights > 0
+        if isinstance(values, Block):
+            suspects[values.slots != APART] &= np.isnan(values.numbers[:, 0])
+        columns = {
+            place: self.encoder.columns[place] for place in np.flatnonzero(suspects).tolist()
+        }
+        return [
+            column.name
+            for place, column in columns.items()
+            if column.with_values(values[place]).gaps.all()
+            and column.gaps.mean() ** count < _CHANCE
+        ]
+
+    def inputs(self, rows: np.ndarray, known: np.ndarray) -> Table:
+        columns = [column.take(rows) for column in self.table.columns]
+        return Table([column.name for column in columns], columns, labels=rows)
+
+    def split(self, inputs: Table, most: int) -> tuple[list[Any], int]:
+        return [inputs.take(np.array([row])) for row in range(min(most, len(inputs)))], len(inputs)
+
+    def locate(self, inputs: Table) -> tuple[Any, Any, Any]:
+        values, position = self.encoder.read(inputs), np.empty(len(self.names))
+        position[self._encoded] = [column[0] for column in values]
+        query = self.encoder.encode(values)
+        return query, query[0], position
+
+    def compare(self, inputs: Table, point: Any, position: Any, rows: np.ndarray) -> Comparison:
+        shown, read = self.table.columns, dict(zip(self.names, position, strict=True))
+        query = {column.name: _cell(inputs, column, read.get(column.name)) for column in shown}
+        cells = [list(row) for row in zip(*(column.shown(rows) for column in shown), strict=True)]
+        owners = self._places_among(shown)[self.encoder.owners]
+        return Comparison(query, cells, point, self.points(rows), owners)
+
+    def column(self, place: int) -> Column:
+        return self.table.kept[place]
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        return self.encoder.encode([column.values[rows] for column in self.encoder.columns])
+
+    def encode(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        return self.encoder.encode([columns[place] for place in self._encoded])
+
+
+def records_of(table: TypedTable, targets: np.ndarray, weights: np.ndarray | None) -> Records:
+    """Check the rows' weights, and put the rows in their canonical order."""
+    weights = np.ones(len(targets)) if weights is None else weights
+    if not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError("class_weight must be finite and above 0; drop a class's rows instead")
+    if not 1e-100 < weights.max() < 1e100:
+        raise ValueError(f"the largest sample_weight is {weights.max():g}; rescale them towards 1")
+    return canonical(table.kept, targets, weights)
+
+
+def _cell(row: Table, column: Column, value: float | None) -> Any:
+    """Show a query's cell as it was read or, if it was not or is a new level, as it was given."""
+    if value is not None and (column.ordered or value != UNSEEN):
+        return column.with_values(np.array([value], column.values.dtype)).shown(slice(1))[0]
+    if not (places := row.matches(column.name)):
+        return None
+    cells = row.cells[places[0]]
+    if isinstance(cells, Column):
+        return cells.shown(slice(1))[0]
+    return distinct_texts(cells[:1])[0][0].as_py() or None

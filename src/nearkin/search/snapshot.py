@@ -1,0 +1,167 @@
+"""The search over rows in this process. A change makes a new snapshot, so no query sees half."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearkin.runtime import tensors
+from nearkin.search import validation
+from nearkin.search.options import IndexOptions, Placement
+from nearkin.search.protocol import Order, Search
+from nearkin.search.results import (
+    UNPLANNED,
+    Neighbors,
+    Plan,
+    RadiusNeighbors,
+    merge,
+    radius_order,
+    without_own,
+)
+from nearkin.search.segment import Segment
+from nearkin.search.segment_list import SegmentList, Subsets
+from nearkin.search.spaces.space import Space
+from nearkin.search.subset import Subset, compacted
+
+
+class Snapshot(Search):
+    def __init__(self, segments: SegmentList, mask: np.ndarray | None = None) -> None:
+        """Only where the `mask` over ids is true may a row be a neighbour."""
+        self.segments, self._mask = segments, mask
+        subsets = segments.subsets
+        self.placement = subsets[0].segment.placement
+        self._eligible: tuple[Subsets, Subsets] = (
+            (),
+            (),
+        )  # all the subsets, and what the mask leaves
+        self._latest_restriction: tuple[np.ndarray, Snapshot] | None = None
+        self.size = sum(subset.count for subset in self._eligible_in(subsets))
+        # One query takes microseconds, so rows that are as they were given have a short way.
+        whole = self.size == segments.issued == subsets[0].segment.count
+        self._whole = subsets[0] if whole and self.placement.device is None else None
+
+    @classmethod
+    def of(cls, X: Any, options: IndexOptions, *, copy: bool = True) -> "Snapshot":
+        """Check rows as a user gave them. A memory map is never copied."""
+        X = tensors.stacked(X)
+        placement = Placement(X, options)
+        space = placement.space(X, copy=copy and not isinstance(X, np.memmap))
+        segment = Segment(placement, space.source, 0)
+        segment.space = space
+        return cls(SegmentList((Subset(segment),), segment.count))
+
+    @property
+    def space(self) -> Space:
+        """The first segment's space, which checks new rows and queries for them all."""
+        return self.segments.subsets[0].segment.space
+
+    @property
+    def rows(self) -> Any:
+        return self.segments.rows()
+
+    @property
+    def plan(self) -> Plan:
+        latest = self.segments.latest
+        return latest.plan if latest else UNPLANNED
+
+    def added(self, rows: Any) -> "Snapshot":
+        if self.placement.options.metric == "precomputed":
+            raise ValueError("rows cannot be added to precomputed distances")
+        checked = self.space.new_rows(self.space.as_queries(rows, "X"))
+        validation.check_count(self.segments.size + checked.shape[0])
+        return Snapshot(self.segments.added(checked) if checked.shape[0] else self.segments)
+
+    def removed(self, ids: np.ndarray) -> "Snapshot":
+        return Snapshot(self.segments.removed(ids))
+
+    def restricted(self, mask: np.ndarray | None) -> "Snapshot":
+        """The latest mask is remembered, so that it can earn an engine of its own."""
+        if mask is None:
+            return self if self._mask is None else Snapshot(self.segments)
+        latest = self._latest_restriction
+        if not (latest and np.array_equal(latest[0], mask)):
+            mask = mask.copy()
+            latest = self._latest_restriction = mask, Snapshot(self.segments, mask)
+        return latest[1]
+
+    def _eligible_in(self, subsets: Subsets) -> Subsets:
+        if self._mask is None:
+            return subsets if self.segments.size else ()
+        known, eligible = self._eligible
+        if known is not subsets:
+            masked = (subset.restricted(self._mask) for subset in subsets)
+            eligible = tuple(subset for subset in masked if subset.count)
+            self._eligible = subsets, eligible
+        return eligible
+
+    def _to_search(self, queries: Any, count: int, k: int) -> tuple[Subsets, Any]:
+        """Return the subsets and the queries, which stay None if one segment can serve as both."""
+        subsets = self.segments.subsets
+        subsets = self.segments.for_queries(count, k) if len(subsets) > 1 else subsets
+        eligible = self._eligible_in(subsets)
+        self.segments.latest = eligible[0] if eligible else None
+        if queries is None and eligible and (len(subsets) > 1 or subsets[0].mask is not None):
+            return eligible, compacted(subsets).segment.rows
+        return eligible, queries
+
+    def query(self, Q: Any, k: int) -> Neighbors:
+        if (whole := self._whole) and type(Q) is np.ndarray:
+            segment = whole.segment
+            queries, planner = segment.space.as_queries(Q), segment.planner
+            count, k = queries.shape[0], validation.as_k(k, self.size, False)
+            validation.check_answer(count, k)
+            self.segments.latest = whole
+            whole.answerer = planner
+            searcher = planner.searcher_for(count, k)
+            found = searcher.search(queries, k, self.placement.threads, planner.fallback)
+            return tuple.__new__(Neighbors, found)
+        queries = None if Q is None else self.space.as_queries(Q)
+        count = self.segments.size if queries is None else queries.shape[0]
+        k = validation.as_k(k, self.size, Q is None)
+        validation.check_answer(count, k)
+        subsets, queries = self._to_search(queries, count, k)
+        if Q is None and queries is not None:
+            nearest = map(tensors.to_host, _nearest(subsets, queries, k + 1))
+            return Neighbors(*self._delivered(without_own(self.segments.ids(), *nearest), Q))
+        return Neighbors(*self._delivered(_nearest(subsets, queries, k), Q))
+
+    def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
+        by_row, space = validation.is_by_row(order), self.space.on_host
+        queries = None if Q is None else space.as_queries(Q)
+        count = self.segments.size if queries is None else queries.shape[0]
+        signed = space.metric.name in ("inner_product", "a function")
+        radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
+        subsets, queries = self._to_search(queries, count, 1)
+        found = _within(subsets, tensors.to_host(queries), radii, by_row=by_row)
+        if Q is None and queries is not None:
+            found = found.only(found.indices != self.segments.ids()[found.owners])
+        return RadiusNeighbors(*self._delivered(found, Q))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled explanation holds a model's search, from which no row is ever removed."""
+        return _rebuilt, (self.rows, self.placement.options, self._mask)
+
+    def _delivered(self, parts: Iterable[Any], Q: Any) -> list[Any]:
+        device = self.placement.home if Q is None else tensors.device_of(Q)
+        return [tensors.on_device(part, device) for part in parts]
+
+
+def _rebuilt(rows: Any, options: IndexOptions, mask: np.ndarray | None) -> Snapshot:
+    return Snapshot.of(rows, options, copy=False).restricted(mask)
+
+
+def _nearest(subsets: Subsets, queries: Any, k: int) -> Sequence[Any]:
+    if len(subsets) == 1:
+        return subsets[0].query(queries, k)
+    parts = [subset.query(queries, min(k, subset.count)) for subset in subsets]
+    return merge([list(map(tensors.to_host, part)) for part in parts], k)
+
+
+def _within(subsets: Subsets, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:
+    if not subsets:
+        offsets = np.zeros(len(radii) + 1, np.int64)
+        return RadiusNeighbors(offsets, np.empty(0), np.empty(0, np.int64))
+    if len(subsets) == 1:
+        return subsets[0].query_radius(queries, radii, by_row=by_row)
+    parts = [subset.query_radius(queries, radii, by_row=True) for subset in subsets]
+    return radius_order(parts, by_row=by_row)[0]

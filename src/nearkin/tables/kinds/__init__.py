@@ -1,0 +1,1 @@
+"""One class for each kind of column. `tables/inference.py` lists them."""

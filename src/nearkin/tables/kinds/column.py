@@ -1,0 +1,121 @@
+"""The interface of every kind of column, and of the encoding that gives it coordinates."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.tables.raw_column import RawColumn
+
+# Writes coordinates: (one row for each coordinate, all the columns' values, the rows to encode).
+Writer = Callable[[np.ndarray, Sequence[np.ndarray], slice], None]
+
+
+class Slots(NamedTuple):
+    """Where some columns come from and go to. Each array has an entry for each of them."""
+
+    places: np.ndarray  # among the encoder's columns
+    starts: np.ndarray  # the first coordinate
+    factors: np.ndarray  # by which the coordinates are multiplied
+
+
+class Encoding(abc.ABC):
+    """How one column's values become coordinates."""
+
+    schema: ClassVar[type]  # of its fields in a saved file
+    contrast: float  # what makes two values differ by as much as two categories do
+
+    @property
+    @abc.abstractmethod
+    def width(self) -> int:
+        """How many coordinates it gives."""
+
+    @classmethod
+    @abc.abstractmethod
+    def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
+        """Return a writer for all the columns of this encoding, which may take them at once."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Column(abc.ABC):
+    """A column once it has been read."""
+
+    kind: ClassVar[str]
+    ordered: ClassVar[bool]  # whether its values lie on a line
+    gap: ClassVar[float]  # the value of an empty cell
+
+    name: str
+    values: np.ndarray
+    levels: list[str] = dataclasses.field(default_factory=list)  # if the values are their codes
+    unit: str = ""  # how the cells were written, where new ones must be read in the same way
+
+    @classmethod
+    def from_type(cls, raw: RawColumn) -> Self | None:
+        """Read the cells, if their type says that they are of this kind."""
+        return None
+
+    @classmethod
+    @abc.abstractmethod
+    def from_text(cls, raw: RawColumn) -> Self | None:
+        """Read the cells, if their text is of this kind. No kind has claimed their type."""
+
+    @abc.abstractmethod
+    def read(self, raw: RawColumn) -> np.ndarray:
+        """Read new rows' cells as these were read."""
+
+    @abc.abstractmethod
+    def fit_encoding(self, scaling: str) -> Encoding: ...
+
+    @abc.abstractmethod
+    def restore_encoding(self, stored: Any) -> Encoding:
+        """Check the saved fields of its encoding, and make that again."""
+
+    @abc.abstractmethod
+    def shown(self, rows: Any) -> list[Any]:
+        """Return some cells as plain Python values, with None for a gap."""
+
+    @property
+    @abc.abstractmethod
+    def gaps(self) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def is_sound(self) -> bool:
+        """Say whether values that come from a saved file are of this kind."""
+
+    @property
+    def reads_numbers_as_they_are(self) -> bool:
+        return False
+
+    def is_faithful(self, raw: RawColumn) -> bool:
+        """Say whether cells that differ have stayed different. If not, they are read as labels."""
+        return True
+
+    def reason_to_leave_out(self, rows: int) -> str | None:
+        """`rows` counts those too that were dropped, and took their numbers with them."""
+        return None
+
+    def likely_markers(self) -> list[float]:
+        """List the values that seem to stand for a gap."""
+        return []
+
+    def tidied(self) -> Self:
+        """Return the form in which training rows are kept."""
+        return self
+
+    def extended(self, raw: RawColumn) -> Self:
+        return self.with_values(np.append(self.values, self.read(raw)))
+
+    def updated_encoding(self, encoding: Encoding) -> Encoding:
+        """Return the encoding to go on with, now that the column has more rows."""
+        return encoding
+
+    def with_values(self, values: np.ndarray) -> Self:
+        return type(self)(self.name, values, self.levels, self.unit)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self.with_values(self.values[rows])
+
+    def __len__(self) -> int:
+        return len(self.values)

@@ -1,0 +1,1 @@
+"""The jobs of neighbours that need no target. Each stands on the encoder and the search."""

@@ -1,0 +1,53 @@
+"""What a user may fix of an automatic model. The automatic estimators describe each setting."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Any
+
+from nearkin.neighbors import weights as kernels
+from nearkin.neighbors.settings import COUNT, check_settings, one_of
+from nearkin.search.spaces.catalogue import POWERS, check_metric
+from nearkin.tables.kinds.scale import SCALINGS
+from nearkin.tuning.sweep import AMOUNT_SCORES, CLASS_SCORES
+
+METRICS = (*POWERS, "minkowski", "cosine")
+_RULES = {
+    "n_neighbors": COUNT,
+    "weights": one_of(*kernels.NAMES, None),
+    "metric": one_of(*METRICS, None),
+    "scaling": one_of(*SCALINGS, None),
+    "column_weights": one_of("equal", "learn", None, besides=Mapping, words="a dict"),
+    "class_weight": one_of("balanced", None, besides=Mapping, words="a dict"),
+}
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class TableSettings:
+    n_neighbors: int | None = None
+    _: KW_ONLY
+    weights: str | None = None
+    metric: str | None = None
+    p: float | None = None
+    scaling: str | None = None
+    column_weights: Any = None
+    scoring: str | None = None
+    drop: Any = None
+    keep: Any = None
+    categorical: Any = None
+    missing: Any = None
+    progress: bool | None = None
+    n_jobs: int | None = None
+    device: Any = None
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class ClassifierSettings(TableSettings):
+    class_weight: Any = None
+    any_k: bool = False
+
+
+def check_table_settings(settings: dict[str, Any], *, classify: bool) -> None:
+    scoring = one_of(*(CLASS_SCORES if classify else AMOUNT_SCORES), None)
+    check_settings(settings, _RULES | {"scoring": scoring}, "{}")
+    check_metric(settings["metric"], settings["p"])

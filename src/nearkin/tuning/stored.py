@@ -1,0 +1,163 @@
+"""A tuned model in format 1, and back."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from nearkin.neighbors import weights as kernels
+from nearkin.neighbors.ballots import Vote
+from nearkin.neighbors.canonical_order import Records
+from nearkin.neighbors.samples import Samples
+from nearkin.neighbors.table_features import TableFeatures, options_for
+from nearkin.neighbors.targets import Output, Targets
+from nearkin.storage import archive, format1
+from nearkin.storage.checks import check_array, check_fields, in_schema_order, record_of, require
+from nearkin.tables.encoder import TableEncoder
+from nearkin.tables.inference import KINDS
+from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.scale import SCALINGS
+from nearkin.tables.typed_table import TypedTable
+from nearkin.tuning.curve import ERROR_NAMES, ErrorCurve
+from nearkin.tuning.settings import METRICS
+from nearkin.tuning.tuned_model import TunedModel
+
+_KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
+
+
+def save_model(path: str, model: TunedModel) -> None:
+    """Write the file that the estimator would, without the time that scikit-learn takes to load."""
+    content = {"settings": model.settings, "fitted": to_stored(model)}
+    archive.save(path, _KINDS[model.output.classes is not None], content)
+
+
+def load_model(path: str) -> TunedModel:
+    with archive.opened(path) as (kind, content):
+        if kind not in _KINDS.values():
+            raise archive.WrongKind(f"{path} holds a {kind}, which only Python can use")
+        return from_stored(content["fitted"], content["settings"], classify=kind == _KINDS[True])
+
+
+def to_stored(model: TunedModel) -> format1.TunedModel:
+    features, records = model.features, model.pool.records
+    table, encoder, samples = features.table, features.encoder, model.samples
+    return {
+        "training": {
+            "header": table.header,
+            "named": table.named,
+            "missing": table.missing,
+            "columns": [record_of(column, format1.Column) for column in table.columns],
+            "left_out": table.left_out,
+            "labels": samples.labels,
+            "label_name": samples.label_name,
+            "target_name": model.targets.name,
+            "target_place": table.set_aside[0] if table.set_aside else None,
+            "targets": model.output.values,
+            "classes": model.output.classes,
+            "sample_weights": samples.weights,
+            "rows_without_target": samples.without_target,
+            "used": cast(np.ndarray, samples.used),
+        },
+        "names": [column.name for column in encoder.columns],
+        "codings": [record_of(each, each.schema) for each in encoder.encodings],
+        "column_weights": encoder.weights,
+        "distance": [features.metric, encoder.p],
+        "scaling": features.scaling,
+        "kernel": str(model.vote.weighting),
+        "k": model.vote.k,
+        "curve": record_of(model.curve, format1.Curve),
+        "order": records.order,
+        "row_weights": records.by_training_row(records.weights),
+        "originals": model.originals,
+        "leaks": model.leaks,
+    }
+
+
+def from_stored(
+    stored: format1.TunedModel, settings: dict[str, Any], *, classify: bool
+) -> TunedModel:
+    check_fields(stored, format1.TunedModel)
+    _check_rows(stored, classify=classify)
+    _check_choices(stored)
+    training, order = stored["training"], stored["order"]
+    features = _features(stored, n_jobs=settings["n_jobs"], device=settings["device"])
+    originals = order.argsort()[stored["originals"][order]]
+    records = Records(
+        (), training["targets"][order], stored["row_weights"][order], originals, order
+    )
+    output = Output(training["targets"], training["classes"])
+    samples = Samples(
+        len(order),
+        training["labels"],
+        training["sample_weights"],
+        training["label_name"],
+        training["used"],
+        training["rows_without_target"],
+    )
+    return TunedModel(
+        features,
+        features.pool_of(records),
+        Targets((output,), training["target_name"]),
+        samples,
+        Vote(stored["k"], stored["kernel"], share_ties=True),
+        settings,
+        ErrorCurve(*in_schema_order(stored["curve"], format1.Curve)),
+        stored["leaks"],
+    )
+
+
+def _features(stored: format1.TunedModel, **search: Any) -> TableFeatures:
+    training, (metric, p) = stored["training"], stored["distance"]
+    kinds, columns = {kind.kind: kind for kind in KINDS}, dict[str, Column]()
+    for fields in training["columns"]:
+        name, values = fields["name"], fields["values"]
+        require(fields["kind"] in kinds and values.shape == stored["order"].shape, name)
+        columns[name] = kinds[fields["kind"]](name, values, fields["levels"], fields["unit"])
+        require(columns[name].is_sound(), name)
+    place = training["target_place"]
+    table = TypedTable(
+        training["header"],
+        training["named"],
+        training["missing"],
+        list(columns.values()),
+        training["left_out"],
+        None if place is None else (place, training["target_name"]),
+    )
+    require(sorted(stored["names"]) == sorted(column.name for column in table.kept), "columns")
+    require(set(stored["names"]) <= set(table.header), "columns")
+    used = [columns[name] for name in stored["names"]]
+    encodings = [c.restore_encoding(each) for c, each in zip(used, stored["codings"], strict=True)]
+    encoder = TableEncoder(used, encodings, stored["column_weights"], p)
+    return TableFeatures(
+        table, encoder, metric, options_for(metric, p, **search), stored["scaling"]
+    )
+
+
+def _check_rows(stored: format1.TunedModel, *, classify: bool) -> None:
+    training, count = stored["training"], len(stored["order"])
+    classes, labels, used = training["classes"], training["labels"], training["used"]
+    require(classify == (classes is not None), "classes")
+    if classes is not None:
+        require(classes.shape == (len(set(classes.tolist())),), "classes")
+        check_array(training["targets"], "targets", "i", count, 0, len(classes))
+    else:
+        check_array(training["targets"], "targets", "f", count)
+    for rows in (stored["order"], stored["originals"]):
+        check_array(rows, "order of rows", "i", count, 0, count)
+    for weights in (stored["row_weights"], training["sample_weights"]):
+        check_array(np.ones(count) if weights is None else weights, "weights", "f", count, 0)
+    require(np.bincount(stored["order"]).max() == 1, "order of rows")
+    require(labels is None or labels.shape == (count,), "labels")
+    require(used.dtype == bool and used.ndim == 1 and used.sum() == count, "used rows")
+
+
+def _check_choices(stored: format1.TunedModel) -> None:
+    curve, ks = stored["curve"], stored["curve"]["ks"]
+    check_array(stored["column_weights"], "column weights", "f", len(stored["codings"]), 0)
+    require(
+        stored["scaling"] in SCALINGS and stored["kernel"] in kernels.NAMES, "scaling or kernel"
+    )
+    require(stored["distance"][0] in METRICS, "metric")
+    require(stored["k"] in ks and curve["scoring"] in ERROR_NAMES, "curve")
+    check_array(ks, "curve", "i", len(curve["errors"]), 1, len(stored["order"]) + 1)
+    for errors in (curve["errors"], curve["standard_errors"]):
+        require(errors.shape == ks.shape and errors.dtype == float, "curve")

@@ -1,0 +1,6 @@
+"""The device that the torch tests use."""
+
+import torch
+
+GPU = torch.cuda.is_available()
+DEVICE = "cuda" if GPU else "cpu"
