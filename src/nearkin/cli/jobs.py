@@ -14,8 +14,7 @@ from nearkin.cli import row_selection
 from nearkin.cli.inputs import Inputs, named_columns, read_options
 from nearkin.cli.options import Columns, Reading, as_flag
 from nearkin.explain.evidence import evidence_for
-from nearkin.explain.report import report_on, with_choices
-from nearkin.explain.summary import method_of
+from nearkin.explain.method import method_of
 from nearkin.files.read.formats import ReadOptions, read_array, read_table
 from nearkin.files.read.headers import Expected
 from nearkin.files.write.formats import batch_of, rounded, writer_for
@@ -159,6 +158,7 @@ def report(given: Inputs, new: str | None, output: str, folds: int | None) -> No
     rows = given.read(new) if new else given.unknown_rows()
     rows = None if rows is None else given.aligned(given.suit(rows))
     with progress("Writing the report"):
+        from nearkin.explain.report import report_on, with_choices
         from nearkin.show.pages import write_report
 
         found = report_on(given.predictor(), rows, folds, given.groups())

@@ -15,7 +15,6 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.estimators.base import Estimator
 from nearkin.explain.evidence import evidence_for
-from nearkin.explain.report import Report, report_on
 from nearkin.neighbors.classes import are_right
 from nearkin.neighbors.model import Model, Question
 from nearkin.neighbors.samples import Samples, checked_weights
@@ -33,6 +32,8 @@ from nearkin.tuning.folds import check_one_target, training_folds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from nearkin.explain.report import Report
 
 
 def warn_of_column(y: Any) -> None:
@@ -59,7 +60,7 @@ class Supervised(Estimator):
     def _predictor(self, model: Any) -> Predictor: ...
 
     @abc.abstractmethod
-    def _completed(self, report: Report) -> Report:
+    def _completed(self, report: "Report") -> "Report":
         """Add what only this kind of estimator can tell."""
 
     def _one_row(self, model: Any, row: Any) -> Any:
@@ -341,6 +342,7 @@ class Supervised(Estimator):
         >>> model = nearkin.KNeighborsClassifier(3).fit([[0], [1], [8], [9]], list("aabb"))
         >>> model.report("report.html", [[2]])
         """
+        from nearkin.explain.report import report_on
         from nearkin.show.pages import write_report
 
         model = self._local()

@@ -6,17 +6,15 @@ import math
 import operator
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import check_array
 
 from nearkin.estimators.arrays import ArrayEstimator, is_plain
-from nearkin.estimators.choosing import choose_k
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.supervised import Supervised, as_row, fitted_on, warn_of_column
-from nearkin.explain.report import Report
 from nearkin.neighbors.ballots import Vote
 from nearkin.neighbors.model import Model
 from nearkin.neighbors.pool import Pool
@@ -31,6 +29,9 @@ from nearkin.storage import format1
 from nearkin.storage.checks import check_fields, require
 from nearkin.tables.labels import as_labels, checked_names, row_labels
 from nearkin.tuning.evaluation import Predictor
+
+if TYPE_CHECKING:
+    from nearkin.explain.report import Report
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
@@ -113,8 +114,10 @@ class Voting(ArrayEstimator, Supervised):
 
         return Predictor(model, answer, refit)
 
-    def _completed(self, report: Report) -> Report:
+    def _completed(self, report: "Report") -> "Report":
         """Add the curve, where `choose_k` can repeat this model's vote."""
+        from nearkin.estimators.choosing import choose_k
+
         model, count = report.model, report.model.samples.size
         options, vote, rows = model.features.options, model.vote, model.pool.search.rows
         weighted = (

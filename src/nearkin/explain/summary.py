@@ -2,40 +2,16 @@
 
 import numpy as np
 
-from nearkin.neighbors.features import Features
-from nearkin.neighbors.model import Model
+from nearkin.explain.method import method_of
 from nearkin.tables.table import OptionHint, counted
 from nearkin.tuning.tuned_model import TunedModel
 
 _LISTED = 8
-_PROPER_NAMES = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "hamming")
-_SCALED = {"standard": "standardised", "rank": "ranked", "range": "0-to-1"}
-_WEIGHTS = {"uniform": "equal weight", "distance": "weight 1/distance"}
 
 
 def _some(parts: list[str]) -> str:
     more = len(parts) - _LISTED
     return ", ".join(parts[:_LISTED]) + f" and {more:,} more" * (more > 0)
-
-
-def _metric_name(features: Features) -> str:
-    name = features.metric if isinstance(features.metric, str) else "a custom"
-    proper = name.capitalize() if name in _PROPER_NAMES else name.replace("_", " ")
-    p = features.parameters.get("p")
-    return f"{proper} (p={p:g})" if name in ("minkowski", "p") and p else proper
-
-
-def method_of(model: Model) -> str:
-    features, vote = model.features, model.vote
-    who = f"Those within {vote.radius:g}" if vote.by_radius else f"The {vote.k} nearest"
-    weighted = features.importances is not None and np.ptp(features.importances) > 0
-    kinds = ", ".join(filter(None, [_SCALED.get(features.scaling), "weighted" * bool(weighted)]))
-    weighting = "custom" if callable(vote.weighting) else vote.weighting or "uniform"
-    return (
-        f"{who.replace('The 1 ', 'The ')} of {model.samples.size:,} rows, "
-        f"by {_metric_name(features)} distance{f' on {kinds} columns' * bool(kinds)}, "
-        f"with {_WEIGHTS.get(weighting, f'{weighting} weights')}."
-    )
 
 
 def summary_of(model: TunedModel, option: OptionHint, *, brief: bool = False) -> list[str]:

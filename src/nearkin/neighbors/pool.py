@@ -1,8 +1,7 @@
 """The search, and the training rows that vote from each of its points."""
 
-import copy
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,69 +127,102 @@ class Voters(NamedTuple):
         )
 
 
-class MergedPool(Pool):
-    """Equal rows are one point with their totals, so that a shared tie costs no pass over them."""
+class DistinctPoints(NamedTuple):
+    points: np.ndarray
+    point_of: np.ndarray  # by record
+    counts: np.ndarray | None  # of the records at each; None if all are 1
+    search: Search
 
-    def __init__(self, points: np.ndarray, records: Records, options: IndexOptions) -> None:
-        """There is a point for each of the records."""
-        firsts, self.point_of = equal_rows(points)
-        merged = len(firsts) < len(points)
-        self.points = points[firsts] if merged else points
-        self.counts = np.bincount(self.point_of) if merged else None
+
+class Seating(NamedTuple):
+    members: Voters  # one for each record
+    totals: Voters  # one for each point, or for each class there
+    total_of: np.ndarray  # by record
+
+
+class MergedPool(Pool):
+    """Equal rows are one point with their totals, so that a shared tie costs no pass over them.
+
+    The points are made when first needed, since a model may grow many times before it is asked.
+    """
+
+    def __init__(
+        self, encode: Callable[[], np.ndarray], records: Records, options: IndexOptions
+    ) -> None:
+        """`encode` gives a point for each of the records."""
+        self._encode, self._options = encode, options
         self.records = records._replace(columns=())
-        self._weighted = merged or bool((records.weights != 1).any())
-        super().__init__(Snapshot.of(self.points, options, copy=False), len(points), None)
-        self._seat()
+        self.row_count, self.weights = len(records.targets), None
+
+    @cached_property
+    def distinct(self) -> DistinctPoints:
+        points, counts = self._encode(), None
+        firsts, point_of = equal_rows(points)
+        if len(firsts) < len(points):
+            points, counts = points[firsts], np.bincount(point_of)
+        return DistinctPoints(
+            points, point_of, counts, Snapshot.of(points, self._options, copy=False)
+        )
+
+    @cached_property
+    def search(self) -> Search:  # type: ignore[override]
+        return self.distinct.search
+
+    @cached_property
+    def seating(self) -> Seating:
+        (points, point_of, counts, _), (_, targets, weights, *_) = self.distinct, self.records
+        total_of = np.arange(len(targets))
+        if counts is None:
+            starts, ones = np.arange(len(targets) + 1), np.ones(len(targets), np.int64)
+            members = Voters(starts, total_of, ones, weights, targets)
+            return Seating(members, members, total_of)
+        classes = targets.dtype.kind != "f"
+        keys = point_of * (targets.max() + 1) + targets if classes else point_of
+        order = np.argsort(keys, kind="stable")
+        starts = np.append(0, counts.cumsum())
+        members = Voters(starts, order, np.ones_like(order), weights[order], targets[order])
+        opens = np.append(True, np.diff(keys[order]) > 0)
+        total_of[order], heads = opens.cumsum() - 1, order[opens]
+        sums = np.bincount(total_of, weights)
+        means = targets[heads] if classes else np.bincount(total_of, weights * targets) / sums
+        starts = np.searchsorted(point_of[heads], np.arange(len(points) + 1))
+        return Seating(members, Voters(starts, heads, np.bincount(total_of), sums, means), total_of)
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        return self.distinct.counts is not None or bool((self.records.weights != 1).any())
 
     def relabelled(self, targets: np.ndarray) -> "MergedPool":
         """Return the same points, with other targets."""
-        other = copy.copy(self)
-        other.records = self.records._replace(targets=targets)
-        other._seat()
+        # The points exist, so the values that they were made of need not be kept.
+        other = MergedPool(
+            self.distinct.points.copy, self.records._replace(targets=targets), self._options
+        )
+        other.distinct = self.distinct
         return other
 
-    def _seat(self) -> None:
-        targets, weights = self.records.targets, self.records.weights
-        self.voter_of = np.arange(len(targets))
-        if self.counts is None:
-            starts, ones = np.arange(len(targets) + 1), np.ones(len(targets), np.int64)
-            self.members = self.totals = Voters(starts, self.voter_of, ones, weights, targets)
-            return
-        classes = targets.dtype.kind != "f"
-        keys = self.point_of * (targets.max() + 1) + targets if classes else self.point_of
-        order = np.argsort(keys, kind="stable")
-        starts = np.append(0, self.counts.cumsum())
-        self.members = Voters(starts, order, np.ones_like(order), weights[order], targets[order])
-        opens = np.append(True, np.diff(keys[order]) > 0)
-        self.voter_of[order], heads = opens.cumsum() - 1, order[opens]
-        totals = np.bincount(self.voter_of, weights)
-        self.totals = Voters(
-            np.searchsorted(self.point_of[heads], np.arange(len(self.points) + 1)),
-            heads,
-            np.bincount(self.voter_of),
-            totals,
-            targets[heads] if classes else np.bincount(self.voter_of, weights * targets) / totals,
-        )
-
     def near(self, queries: Any, vote: Vote) -> Ballots:
-        return nearest_ballots(self.search, queries, vote, self.counts)
+        return nearest_ballots(self.search, queries, vote, self.distinct.counts)
 
     def weighed(self, near: Ballots) -> Ballots:
-        return self.totals.seated(near).scaled(self.totals.weights if self._weighted else None)
+        totals = self.seating.totals
+        return totals.seated(near).scaled(totals.weights if self._is_weighted else None)
 
     def ballots(self, queries: Any, vote: Vote) -> Iterable[Ballots]:
         parts = slices(len(queries), _VOTERS_AT_ONCE // vote.k) or [slice(0)]
         return (self.weighed(self.near(queries[some], vote)) for some in parts)
 
     def by_voter(self, targets: np.ndarray) -> np.ndarray:
-        return self.totals.targets
+        return self.seating.totals.targets
 
     def first_rows(self, points: np.ndarray) -> np.ndarray:
-        return self.records.order[self.members.rows[self.members.starts[points]]]
+        members = self.seating.members
+        return self.records.order[members.rows[members.starts[points]]]
 
     def listing(self, points: np.ndarray, targets: np.ndarray, vote: Vote) -> Listing:
-        rows = len(points) if self.counts is None else self.counts[points].sum()
-        voters = self.members if rows <= vote.k + _MOST_LISTED else self.totals
+        (members, totals, _), counts = self.seating, self.distinct.counts
+        rows = len(points) if counts is None else counts[points].sum()
+        voters = members if rows <= vote.k + _MOST_LISTED else totals
         places, seats = runs(voters.starts, points)
         listed = self.records.order[voters.rows[seats]], voters.targets[seats], voters.counts[seats]
         return Listing(*listed, places, voters.weights[seats])

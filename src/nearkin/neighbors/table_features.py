@@ -1,6 +1,7 @@
 """Training rows that are a table, which an encoder turns into points."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -73,8 +74,8 @@ class TableFeatures(Features):
         return self.pool_of(records._replace(targets=values[records.order]))
 
     def pool_of(self, records: Records) -> MergedPool:
-        values = [column.values[records.order] for column in self.encoder.columns]
-        return MergedPool(self.encoder.encode(values, self.options.n_jobs), records, self.options)
+        encode = functools.partial(self.points, records.order, self.options.n_jobs)
+        return MergedPool(encode, records, self.options)
 
     def extended(self, inputs: Table) -> Self:
         table = self.table.extended(inputs)
@@ -133,8 +134,9 @@ class TableFeatures(Features):
     def column(self, place: int) -> Column:
         return self.table.kept[place]
 
-    def points(self, rows: np.ndarray) -> np.ndarray:
-        return self.encoder.encode([column.values[rows] for column in self.encoder.columns])
+    def points(self, rows: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        values = [column.values[rows] for column in self.encoder.columns]
+        return self.encoder.encode(values, n_jobs)
 
     def encode(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         return self.encoder.encode([columns[place] for place in self._encoded])

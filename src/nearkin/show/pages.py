@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 
 from nearkin.explain.evidence import Evidence, plain
+from nearkin.explain.method import method_of
 from nearkin.explain.report import Report
-from nearkin.explain.summary import method_of
 from nearkin.show import scores
 from nearkin.show.text import number, shown
 from nearkin.show.worked import worked

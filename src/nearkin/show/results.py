@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from nearkin.explain.evidence import Evidence, Neighbor
-from nearkin.explain.summary import method_of
+from nearkin.explain.method import method_of
 from nearkin.runtime.public import public
 from nearkin.show import scores, worked
 from nearkin.tuning.curve import ErrorCurve

@@ -5,7 +5,7 @@ import shutil
 from typing import NamedTuple
 
 from nearkin.explain.evidence import Evidence, Neighbor
-from nearkin.explain.summary import method_of
+from nearkin.explain.method import method_of
 from nearkin.show.text import in_columns, number, shown, widths_of
 
 _MOST_VOTERS = 25

@@ -86,8 +86,8 @@ def _usual_score(records: Records) -> str:
 
 
 def _pool(features: TableFeatures, records: Records) -> MergedPool:
-    points = features.encoder.encode(records.values, features.options.n_jobs)
-    return MergedPool(points, records, features.options)
+    encode = functools.partial(features.encoder.encode, records.values, features.options.n_jobs)
+    return MergedPool(encode, records, features.options)
 
 
 def _choose_distance(

@@ -18,7 +18,7 @@ class Calibration:
         self._centre, self._ends = targets.mean(), (targets.min(), targets.max())
         powers = [(targets - self._centre) ** power for power in (1, 2)]
         pools = [pool.relabelled(values) for values in powers]
-        self._moments = [each.totals.targets for each in pools]
+        self._moments = [each.seating.totals.targets for each in pools]
         means, squares = (held_out_means(each, queries, k, kernel) for each in pools)
         errors = powers[0][queries] - means
         self._least_spread = abs(errors).mean() / 2 or 1.0

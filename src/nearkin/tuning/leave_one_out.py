@@ -13,7 +13,7 @@ from nearkin.tuning import sweep
 
 def _lists(pool: MergedPool, queries: np.ndarray, places: int) -> tuple[sweep.Lists, np.ndarray]:
     """List whoever fills each query's first places, and which of the pool's totals each is."""
-    totals = pool.totals
+    totals = pool.seating.totals
     near = totals.seated(pool.near(queries, Vote(places, share_ties=True)).apart())
     weights, values = totals.weights[near.rows], totals.targets[near.rows]
     values = values * weights if values.dtype.kind == "f" else values
@@ -26,15 +26,16 @@ def _places(
 ) -> Iterator[tuple[np.ndarray, sweep.Places]]:
     """Yield the places of some of the queries at a time, each without its own votes."""
     classes, targets = records.classes, records.targets
+    points, point_of, *_ = pool.distinct
     copies = np.bincount(records.originals)[queries]
     own_weights = np.bincount(records.originals, records.weights)[queries]
     order = copies.argsort(kind="stable")
-    at_once = min(sweep.queries_at_once(most, classes), sweep.wide_queries_at_once(pool.points))
+    at_once = min(sweep.queries_at_once(most, classes), sweep.wide_queries_at_once(points))
     for run in slices(len(queries), at_once):
         some, rows = order[run], queries[order[run]]
         reach = min(most + 1 + int(copies[some].max()), len(targets))
-        lists, voters = _lists(pool, pool.points[pool.point_of[rows]], reach)
-        mine = voters == pool.voter_of[rows][lists.owners]
+        lists, voters = _lists(pool, points[point_of[rows]], reach)
+        mine = voters == pool.seating.total_of[rows][lists.owners]
         lists.counts[mine] -= copies[some]
         lists.weights[mine] = (lists.weights[mine] - own_weights[some]) * (lists.counts[mine] > 0)
         if not classes:

@@ -84,6 +84,8 @@ def from_stored(
     records = Records(
         (), training["targets"][order], stored["row_weights"][order], originals, order
     )
+    pool = features.pool_of(records)
+    require(pool.search.size, "coordinates")  # Building the search checks that they are finite.
     output = Output(training["targets"], training["classes"])
     samples = Samples(
         len(order),
@@ -95,7 +97,7 @@ def from_stored(
     )
     return TunedModel(
         features,
-        features.pool_of(records),
+        pool,
         Targets((output,), training["target_name"]),
         samples,
         Vote(stored["k"], stored["kernel"], share_ties=True),
