@@ -59,3 +59,15 @@ def test_a_warning_names_the_callers_line():
     with pytest.warns(UserWarning, match="no neighbors") as caught:
         model.predict_interval([[-50]])
     assert caught[0].filename == __file__
+
+
+def test_an_unnamed_array_may_hold_the_target():
+    table = np.column_stack([X, Y])
+    model = nearkin.AutoKNNRegressor(1).fit(table, "x1")
+    assert model.evaluate(table).score == model.score(table, "x1") == 1
+
+
+def test_a_vote_that_is_set_after_the_fit_is_checked():
+    model = nearkin.KNeighborsRegressor().fit(X, Y).set_params(ties="fair")
+    with pytest.raises(ValueError, match="'ties' parameter"):
+        model.predict(X)

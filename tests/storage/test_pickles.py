@@ -73,3 +73,39 @@ class Tagged(nearkin.AutoKNNRegressor):
 def test_a_subclass_keeps_its_own_attributes():
     model = pickle.loads(pickle.dumps(Tagged("mine").fit([[0], [1], [9]], [1, 3, 8])))
     assert (type(model), model.tag, model.predict([[0]])) == (Tagged, "mine", [2])
+
+
+class Relabelled(nearkin.KNeighborsClassifier):
+    def fit(self, X, y):
+        classes, codes = np.unique(y, return_inverse=True)
+        super().fit(X, codes)
+        self.classes_, self._fitted = classes, True
+        return self
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class OwnGetter(Relabelled):
+    def __getstate__(self):
+        return dict(vars(self))
+
+
+class OwnSetter(Relabelled):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+@pytest.mark.parametrize("kind", [Relabelled, OwnGetter, OwnSetter])
+@pytest.mark.parametrize("fit", ["fit", "partial_fit"])
+def test_a_subclass_may_overwrite_attributes_and_pickling(kind, fit):
+    model = getattr(kind(1), fit)([[0], [9]], ["a", "b"])
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert each.predict([[8]]).tolist() == ["b"]
+
+
+def test_the_class_weights_are_those_of_the_fit():
+    weights = {"a": 1, "b": 1}
+    model = nearkin.KNeighborsClassifier(3, class_weight=weights).fit(np.eye(3), list("aab"))
+    weights["b"] = 9
+    assert pickle.loads(pickle.dumps(model)).predict(np.eye(3)[:1]) == ["a"]

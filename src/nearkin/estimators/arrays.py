@@ -79,13 +79,16 @@ class ArrayEstimator(MultiOutputMixin, Estimator):
         """Return the rows and the settings, with any named weights in the order of the columns."""
         self._check(settings := self._settings())
         X, parameters = alignment.for_metric(X, self.metric, self.metric_params)
-        return X, settings | {"metric_params": copy.deepcopy(parameters)}
+        settings["metric_params"] = parameters
+        dicts = {name: value for name, value in settings.items() if isinstance(value, dict | list)}
+        return X, settings | copy.deepcopy(dicts)  # The caller may change its own afterwards.
 
     def _fit_features(self, X: Any, settings: dict[str, Any], **spread: Any) -> ArrayFeatures:
         """`spread` is what `ClusterIndex` takes to keep with rows that are a Dask collection."""
-        names, (metric, parameters) = alignment.column_names(X), effective_metric(settings)
+        names = alignment.column_names(X)
+        metric, parameters = effective_metric(settings)
         if hasattr(X, "_fit_X"):  # This is a fitted estimator, ours or scikit-learn's.
-            X = fitted_rows(X)
+            X = X._fit_X
         elif hasattr(X, "query_radius") and hasattr(X, "data"):  # This is one of its trees.
             X = np.asarray(X.data)
         home = tensors.device_of(X)
@@ -97,7 +100,8 @@ class ArrayEstimator(MultiOutputMixin, Estimator):
             self._checked_rows(np.zeros((1, *X.shape[1:])))
             noticed = bool(names and not alignment.merely_count(names))
         else:
-            (X, noticed), search = self._checked_rows(_searchable(X, metric)), _search_of
+            X, noticed = self._checked_rows(_searchable(X, metric))
+            search = _search_of
         check_algorithm(self.algorithm, metric, parameters, sparse=is_sparse(X))
         options = index_options(X, settings, restored=False)
         shape = X.shape[0], X.shape[1]
@@ -157,7 +161,7 @@ class ArrayEstimator(MultiOutputMixin, Estimator):
     @property
     def _fit_X(self) -> Any:
         """This is private in scikit-learn, but its subclasses and recipes read it."""
-        return self._fitted().features.search.rows
+        return self._fitted_model().features.search.rows
 
     def _to_stored(self, model: Any) -> Any:
         features = model.features
@@ -183,10 +187,6 @@ class ArrayEstimator(MultiOutputMixin, Estimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
-
-
-def fitted_rows(estimator: Any) -> Any:
-    return estimator._fit_X
 
 
 def _search_of(X: Any, options: IndexOptions, *, copy: bool = True) -> Search:

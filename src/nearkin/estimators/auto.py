@@ -87,7 +87,8 @@ class _Automatic(Supervised):
 
     def _inputs(self, model: TunedModel, X: Any) -> Table:
         table, known = as_table(X), model.features.table
-        if not table.named and len(table.names) != len(known.header):
+        surplus = len(table.names) - len(known.header)
+        if not table.named and surplus not in (0, bool(known.set_aside)):
             raise ValueError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{len(known.header)} features as input"
@@ -106,6 +107,10 @@ class _Automatic(Supervised):
     def _test_rows(self, model: TunedModel, X: Any, y: Any) -> tuple[Any, Any, Any]:
         table, found = model.labelled(self._inputs(model, X), y)
         return table, found.y, found.rows
+
+    def _predicted(self, X: Table) -> Any:
+        """The rows are no longer as the user gave them, so a subclass's `predict` is left out."""
+        return self._ask(X, Model.predict)
 
     def _predictor(self, model: TunedModel) -> Predictor:
         return table_predictor(model, self._settings())
@@ -160,7 +165,7 @@ class _Automatic(Supervised):
         >>> model.summary().splitlines()[0]
         "Classifying 'target' into 2 classes from 1 column."
         """
-        return "\n".join(summary_of(self._fitted(), as_argument))
+        return "\n".join(summary_of(self._fitted_model(), as_argument))
 
     def plot_column_weights(self, ax: "Axes | None" = None) -> "Axes":
         """Draw how much each column counts in the distance.
@@ -183,7 +188,7 @@ class _Automatic(Supervised):
         """
         from nearkin.show.charts import plot_column_weights
 
-        features = self._fitted().features
+        features = self._fitted_model().features
         return plot_column_weights(features.names, features.importances, ax)
 
     def __sklearn_tags__(self) -> Any:

@@ -46,22 +46,25 @@ class Estimator(BaseEstimator, abc.ABC):
     def _settings(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def _fitted(self) -> Any:
+    def _fitted_model(self) -> Any:
         if "_model" not in vars(self):
+            Estimator.__setstate__(self, vars(self))  # A subclass may have taken it as it came.
             check_is_fitted(self)
         return self._model
 
     def _adopt(self, model: Model) -> Self:
         attributes = self._attributes(model)
-        self.__dict__.update(attributes, _model=model)
+        self.__dict__.update(attributes, _model=model, _derived=attributes)
         if "feature_names_in_" not in attributes:
             self.__dict__.pop("feature_names_in_", None)
         return self
 
-    def _adopt_from(self, fitted: Self, model: Model | None = None) -> Self:
+    def _become(self, fitted: Self) -> Self:
         """Take the state of a copy, on which a call of several steps has gone well."""
         self.__dict__.update(vars(fitted))
-        return self._adopt(model or fitted._model)
+        if "feature_names_in_" not in vars(fitted):
+            self.__dict__.pop("feature_names_in_", None)
+        return self
 
     def _delivered(self, model: Model, result: Any, X: Any) -> Any:
         """Turn an array, or a list of them, into tensors if the question came as one."""
@@ -99,7 +102,7 @@ class Estimator(BaseEstimator, abc.ABC):
         >>> model = nearkin.KNeighborsClassifier(3).fit([[0], [1], [8], [9]], list("aabb"))
         >>> model.save("model.nearkin")
         """
-        stored, kind = self._content(self._fitted()), type(self).__name__
+        stored, kind = self._content(self._fitted_model()), type(self).__name__
         if kind not in nearkin.__all__ or getattr(nearkin, kind) is not type(self):
             raise TypeError(f"cannot save a {kind}: a saved file holds no code, so no subclass")
         # With no device, it opens anywhere.
@@ -111,16 +114,20 @@ class Estimator(BaseEstimator, abc.ABC):
         state = self.__dict__.copy()
         state.pop("_growth", None)
         if model := state.pop("_model", None):
-            derived = self._attributes(model)
-            state = {name: value for name, value in state.items() if name not in derived}
+            # The model gives its attributes again, but not any that have been overwritten.
+            for name, value in state.pop("_derived").items():
+                if name in state and state[name] is value:
+                    del state[name]
             state["_stored"] = {"version": format1.VERSION, **self._content(model)}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(old_pickles.upgraded_estimator(state))
-        if stored := self.__dict__.pop("_stored", None):
+        state = old_pickles.upgraded_estimator(state).copy()
+        stored = state.pop("_stored", None)
+        self.__dict__ = state.copy()
+        if stored:
             archive.check_version(stored["version"], "the pickle")
-            self._restore(stored)
+            self._restore(stored).__dict__.update(state)
 
     def __copy__(self) -> Self:
         """The copy shares the model, which never changes, but not the lock for growing it."""

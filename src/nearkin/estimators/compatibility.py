@@ -38,6 +38,12 @@ _RULES = {
 }
 
 
+def check_vote_settings(settings: dict[str, Any], owner: str) -> None:
+    """Check those that can be changed after a fit, and that nothing else would check."""
+    rules = {name: _RULES[name] for name in ("weights", "ties")}
+    check_settings(settings, rules, f"The '{{}}' parameter of {owner}")
+
+
 def check_array_settings(settings: dict[str, Any], owner: str) -> None:
     subject, signed = f"The '{{}}' parameter of {owner}", settings["metric"] == "inner_product"
     check_settings(settings, _RULES, subject)
@@ -67,7 +73,8 @@ def effective_metric(settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 def index_options(X: Any, settings: dict[str, Any], *, restored: bool) -> IndexOptions:
-    (metric, parameters), p = effective_metric(settings), None
+    metric, parameters = effective_metric(settings)
+    p = None
     if hasattr(metric, "pairwise"):  # This is one of scikit-learn's `DistanceMetric` objects.
         metric = PairwiseFunction(metric.pairwise)
     elif metric == "pyfunc":

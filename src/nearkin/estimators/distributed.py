@@ -73,7 +73,8 @@ def _totals(y: np.ndarray, weights: np.ndarray, classify: bool) -> tuple[np.ndar
         checked_weights(weights, len(y), "sample_weight")
     ((values, classes),) = Targets.of(np.asarray(y), "", classify=classify).outputs
     if classes is None:
-        return values[:1], np.array([weights.sum()], np.float64)
+        total = np.array([weights.sum()], np.float64)
+        return values @ weights / np.where(total, total, 1), total
     return classes, np.bincount(values, weights)
 
 

@@ -66,7 +66,7 @@ class KNeighborsMixin(ArrayEstimator):
         >>> model.kneighbors([[7]], return_distance=False).tolist()
         [[2, 3]]
         """
-        model = self._fitted()
+        model = self._fitted_model()
         distances, indices = self._delivered(model, list(self._nearest(model, X, n_neighbors)), X)
         return (distances, indices) if return_distance else indices
 
@@ -107,7 +107,7 @@ class KNeighborsMixin(ArrayEstimator):
         [[0.0, 0.0, 1.0, 2.0]]
         """
         _check_mode(mode)
-        model = self._fitted()
+        model = self._fitted_model()
         distances, indices = map(to_host, self._nearest(model, X, n_neighbors))
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
         return _graph(offsets, distances.ravel(), indices.ravel(), mode, model.pool.row_count)
@@ -161,7 +161,7 @@ class RadiusNeighborsMixin(ArrayEstimator):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True for sort_results=True")
-        model = self._fitted()
+        model = self._fitted_model()
         offsets, *found = self._within(model, X, radius, sort_results)
         distances, indices = self._delivered(model, found, X)
         if return_distance:
@@ -206,7 +206,7 @@ class RadiusNeighborsMixin(ArrayEstimator):
         [[0.0, 0.0, 1.0, 1.0]]
         """
         _check_mode(mode)
-        model = self._fitted()
+        model = self._fitted_model()
         offsets, distances, indices = self._within(
             model, X, radius, sort_results and mode == "distance"
         )

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_consistent_length
 
 from nearkin.estimators.base import Estimator
 from nearkin.explain.evidence import evidence_for
 from nearkin.neighbors.classes import are_right
 from nearkin.neighbors.model import Model, Question
-from nearkin.neighbors.samples import Samples, checked_weights
+from nearkin.neighbors.samples import Samples
 from nearkin.runtime import tensors
 from nearkin.runtime.locks import Lock
 from nearkin.runtime.public import warn
@@ -43,6 +44,8 @@ def warn_of_column(y: Any) -> None:
 
 
 class Supervised(Estimator):
+    _EXPECTS_CLASSES = False  # whether `partial_fit` keeps classes that have no row yet
+
     @abc.abstractmethod
     def _fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any) -> Model: ...
 
@@ -63,16 +66,13 @@ class Supervised(Estimator):
     def _completed(self, report: "Report") -> "Report":
         """Add what only this kind of estimator can tell."""
 
+    @abc.abstractmethod
     def _one_row(self, model: Any, row: Any) -> Any:
-        return self._inputs(model, as_row(row))
-
-    def _expected(self, classes: Any) -> Any:
-        """Return those of `partial_fit`'s classes that are to be kept before they have a row."""
-        return None
+        """Return the inputs of a row that is given in any form."""
 
     def _current(self) -> Any:
         """Return the model, under any settings that may change after a fit."""
-        return self._fitted()
+        return self._fitted_model()
 
     def _local(self) -> Any:
         if (model := self._current()).pool.search.is_distributed:
@@ -173,13 +173,16 @@ class Supervised(Estimator):
         >>> model.partial_fit([[20]], ["c"]).classes_.tolist()
         ['a', 'b', 'c']
         """
-        classes = self._expected(classes)
+        classes = classes if self._EXPECTS_CLASSES else None
         with self.__dict__.setdefault("_growth", Lock()).here():
             if "_model" not in vars(self):
                 first = fitted_on(copy.copy(self), X, y, sample_weight, row_names)
-                model = first._current()
-                expecting = dataclasses.replace(model, targets=model.targets.expecting(classes))
-                return self._adopt_from(first, expecting)
+                if classes is not None:
+                    model = first._current()
+                    first._adopt(
+                        dataclasses.replace(model, targets=model.targets.expecting(classes))
+                    )
+                return self._become(first)
             check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
             more = self._more_rows(self._model, X, y, to_host(sample_weight), row_names)
             live = {
@@ -190,12 +193,13 @@ class Supervised(Estimator):
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Return the targets, the predictions and the weights, on the host."""
         check_same_rows(row_index(X), y=y, sample_weight=sample_weight)
-        X, y, rows = self._test_rows(self._fitted(), X, y)
-        predicted, weights = to_host(self.predict(X)), to_host(sample_weight)
-        if weights is not None:
-            weights = np.asarray(weights)[rows]
-            weights = checked_weights(weights, len(predicted), "sample_weight")
-        return y, predicted, weights
+        X, y, rows = self._test_rows(self._fitted_model(), X, y)
+        weights = None if sample_weight is None else np.asarray(to_host(sample_weight))[rows]
+        check_consistent_length(y, weights)
+        return y, to_host(self._predicted(X)), weights
+
+    def _predicted(self, X: Any) -> Any:
+        return self.predict(X)
 
     def explain(self, row: Any, *, output: int = 0) -> Explanation:
         """Show the neighbours of one row, their votes and the answer.
@@ -265,7 +269,7 @@ class Supervised(Estimator):
         >>> model.evaluate([[2], [7]], ["a", "a"]).score
         0.5
         """
-        model = self._local()
+        model = self._local() if X is None else self._current()
         if X is None:
             folds = training_folds(model, cv, groups)
             return Evaluation(**vars(cross_validate(self._predictor(model), *folds)))

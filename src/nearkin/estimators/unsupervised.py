@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nearkin.estimators.arrays import ArrayEstimator, fitted_rows
+from nearkin.estimators.arrays import ArrayEstimator
 from nearkin.estimators.mixins import Graph, KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.neighbors.array_features import ArrayFeatures
 from nearkin.neighbors.ballots import Vote
@@ -116,7 +116,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervi
         """
         fitted = copy.copy(self).fit(X)
         graph = fitted.transform(X)
-        self._adopt_from(fitted)
+        self._become(fitted)
         return graph
 
     @property
@@ -248,7 +248,7 @@ def _against_itself(
             )
     if not (mode == "connectivity" if include_self == "auto" else include_self):
         return model, None
-    return model, fitted_rows(model) if model is X else X
+    return model, model._fit_X if model is X else X
 
 
 def kneighbors_graph(

@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import check_array
 
 from nearkin.estimators.arrays import ArrayEstimator, is_plain
+from nearkin.estimators.compatibility import check_vote_settings
 from nearkin.estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.supervised import Supervised, as_row, fitted_on, warn_of_column
 from nearkin.neighbors.ballots import Vote
@@ -40,17 +41,23 @@ _CURVE_ROWS = 5000  # held out for the curve of a large model
 class Voting(ArrayEstimator, Supervised):
     weights: Weighting = "uniform"
 
+    _EXPECTS_CLASSES = True
+
     @abc.abstractmethod
     def _vote(self) -> Vote: ...
 
     def _current(self) -> Any:
         """As in scikit-learn, the settings of the vote need no new fit."""
-        model, vote = self._fitted(), self._vote()
+        model, vote = self._fitted_model(), self._vote()
         same = all(map(operator.is_, vote, model.vote))
-        return model if same else dataclasses.replace(model, vote=vote)
+        if same:
+            return model
+        check_vote_settings(self._settings(), type(self).__name__)
+        return dataclasses.replace(model, vote=vote)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any) -> Model:
-        (rows, settings), classify = self._checked_settings(X), isinstance(self, ClassifierMixin)
+        rows, settings = self._checked_settings(X)
+        classify = isinstance(self, ClassifierMixin)
         if is_dask(X):
             from nearkin.estimators.distributed import spread_targets
 
@@ -68,16 +75,19 @@ class Voting(ArrayEstimator, Supervised):
         samples = _samples(count, _row_labels(X, row_names, count), sample_weight)
         return Model.of(features, targets, samples, self._vote(), settings)
 
-    def _expected(self, classes: Any) -> Any:
-        return classes
-
     def _more_rows(
         self, model: Any, X: Any, y: Any, sample_weight: Any, row_names: Any
     ) -> tuple[Any, np.ndarray, Samples]:
+        if X is None:
+            raise TypeError("X must be a table of real numbers, not None")
         y, inputs = _in_output_order(model, y), self._inputs(model, X)
         count = inputs.shape[0]
         labels = _row_labels(X, row_names, count)
-        if sample_weight is not None and not np.any(sample_weight):  # The earlier rows have weight.
+        weightless = sample_weight is not None and not np.any(sample_weight)
+        if weightless and np.shape(sample_weight) in (
+            (),
+            (count,),
+        ):  # The earlier rows have weight.
             samples = Samples(count, labels, np.broadcast_to(sample_weight, count).astype(float))
         else:
             samples = _samples(count, labels, sample_weight)
@@ -152,7 +162,7 @@ class Voting(ArrayEstimator, Supervised):
     @property
     def _y(self) -> np.ndarray:
         """This is private in scikit-learn, but its subclasses and recipes read it."""
-        targets = self._fitted().targets
+        targets = self._fitted_model().targets
         y = targets.stacked([output.values for output in targets.outputs])
         return y.astype(np.float32) if targets.float32 else y
 

@@ -45,19 +45,15 @@ class ArrayFeatures(Features):
     options: IndexOptions
     metric: Any
     parameters: dict[str, Any]
-    column_names: list[str] | None
+    header: list[str] | None
     has_feature_names: bool  # whether scikit-learn noticed those names
     home: Any = None
-
-    @property
-    def header(self) -> list[str] | None:
-        return self.column_names
 
     @cached_property
     def names(self) -> Sequence[str]:
         if self.metric == "precomputed":
             return []
-        given = self.column_names
+        given = self.header
         return given if given and not merely_count(given) else _CountedNames(self.shape[1])
 
     @property
@@ -75,7 +71,7 @@ class ArrayFeatures(Features):
         return dataclasses.replace(self, search=search, shape=(search.size, self.shape[1]))
 
     def named_after(self, whole: Self, rows: np.ndarray) -> Self:
-        return dataclasses.replace(self, column_names=whole.column_names)
+        return dataclasses.replace(self, header=whole.header)
 
     def queries(self, inputs: Any) -> Any:
         return inputs
@@ -90,7 +86,7 @@ class ArrayFeatures(Features):
     def in_order(self, record: dict[Any, Any]) -> list[Any]:
         """List the values of a row that is given by name."""
         finder, cells = NameFinder(list(map(str, record))), list(record.values())
-        fitted = self.column_names  # A frame's may merely count, and so not be shown.
+        fitted = self.header  # A frame's may merely count, and so not be shown.
         names = fitted if fitted and finder.matches(fitted[0]) else self.names
         if absent := next((name for name in names if len(finder.matches(name)) != 1), None):
             raise ValueError(f"the row has no column {absent!r}")

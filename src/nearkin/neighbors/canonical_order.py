@@ -12,21 +12,6 @@ _DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is 
 _CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
 
 
-class _Picked:
-    """Some of a column's values, which are gathered when they are read."""
-
-    __slots__ = ("_rows", "_values")
-
-    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
-        self._values, self._rows = values, rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, some: slice) -> np.ndarray:
-        return self._values[self._rows[some]]
-
-
 class _Sample(Sequence[Column]):
     """Some rows of each column. Of a wide table that is every row, so no copy is kept."""
 
@@ -39,9 +24,6 @@ class _Sample(Sequence[Column]):
     def __getitem__(self, place: Any) -> Any:
         return self._columns[place].take(self._rows)
 
-    def picked(self) -> list[Any]:
-        return [_Picked(column.values, self._rows) for column in self._columns]
-
 
 class Records(NamedTuple):
     columns: Sequence[Column]
@@ -53,12 +35,6 @@ class Records(NamedTuple):
     @property
     def classes(self) -> int:
         return 0 if self.targets.dtype.kind == "f" else int(self.targets.max()) + 1
-
-    @property
-    def values(self) -> list[np.ndarray]:
-        if isinstance(self.columns, _Sample):
-            return self.columns.picked()
-        return [column.values for column in self.columns]
 
     def sample(self, most: int) -> np.ndarray:
         """Pick rows that are no repeats, in random order. A smaller sample is a prefix."""

@@ -29,6 +29,7 @@ class Features(abc.ABC):
     options: IndexOptions
     metric: Any  # its name or function, as the user would give it
     parameters: dict[str, Any]  # of the metric
+    header: list[str] | None  # the names of all the columns, if they came with any
     scaling = "none"
     home: Any = None  # the device of the rows, if they were a tensor
 
@@ -36,11 +37,6 @@ class Features(abc.ABC):
     @abc.abstractmethod
     def names(self) -> Sequence[str]:
         """The names of the columns that are measured."""
-
-    @property
-    @abc.abstractmethod
-    def header(self) -> list[str] | None:
-        """The names of all the columns, if they came with any."""
 
     @property
     def importances(self) -> np.ndarray | None:

@@ -104,11 +104,11 @@ class Model:
         return amounts.astype(np.float32) if narrow else amounts
 
     def predict(self, queries: Any) -> np.ndarray:
-        counted = self.summarise(queries, self.count)
+        answers = self.summarise(queries, self.count)
         if self.output.classes is None:
-            return self._amounts(counted)
-        columns = list(map(Output.as_given, self.targets.outputs, counted))
-        if self.vote.by_radius and len(outliers := np.flatnonzero(counted[0] == vote.NOBODY)):
+            return self._amounts(answers)
+        columns = list(map(Output.as_given, self.targets.outputs, answers))
+        if self.vote.by_radius and len(outliers := np.flatnonzero(answers[0] == vote.NOBODY)):
             for place, column in enumerate(columns):
                 column[outliers] = self._outlier_label(place, outliers)
         return self.targets.stacked(columns)

@@ -194,10 +194,7 @@ class MergedPool(Pool):
 
     def relabelled(self, targets: np.ndarray) -> "MergedPool":
         """Return the same points, with other targets."""
-        # The points exist, so the values that they were made of need not be kept.
-        other = MergedPool(
-            self.distinct.points.copy, self.records._replace(targets=targets), self._options
-        )
+        other = MergedPool(self._encode, self.records._replace(targets=targets), self._options)
         other.distinct = self.distinct
         return other
 

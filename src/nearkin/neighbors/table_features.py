@@ -46,7 +46,7 @@ class TableFeatures(Features):
         return [column.name for column in self.table.kept]
 
     @property
-    def header(self) -> list[str] | None:
+    def header(self) -> list[str] | None:  # type: ignore[override]
         return self.table.header if self.table.named else None
 
     def _places_among(self, columns: list[Column]) -> np.ndarray:
@@ -74,7 +74,7 @@ class TableFeatures(Features):
         return self.pool_of(records._replace(targets=values[records.order]))
 
     def pool_of(self, records: Records) -> MergedPool:
-        encode = functools.partial(self.points, records.order, self.options.n_jobs)
+        encode = functools.partial(self.encoder.encode_rows, records.order, self.options.n_jobs)
         return MergedPool(encode, records, self.options)
 
     def extended(self, inputs: Table) -> Self:
@@ -134,9 +134,8 @@ class TableFeatures(Features):
     def column(self, place: int) -> Column:
         return self.table.kept[place]
 
-    def points(self, rows: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
-        values = [column.values[rows] for column in self.encoder.columns]
-        return self.encoder.encode(values, n_jobs)
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        return self.encoder.encode_rows(rows)
 
     def encode(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         return self.encoder.encode([columns[place] for place in self._encoded])

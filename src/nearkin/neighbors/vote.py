@@ -34,9 +34,7 @@ def shares(ballots: Ballots, labels: np.ndarray, classes: int) -> np.ndarray:
 
 def share_of(ballots: Ballots, labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the share of one class on each ballot, for each query."""
-    backing = labels[ballots.rows] == chosen[ballots.owners]
-    weights = backing if ballots.weights is None else backing * ballots.weights
-    return (np.bincount(ballots.owners, weights, ballots.size) / _totals(ballots))[ballots.of_query]
+    return _mean(ballots, labels[ballots.rows] == chosen[ballots.owners])
 
 
 def winners(ballots: Ballots, labels: np.ndarray, classes: int, *, fair: bool) -> np.ndarray:
@@ -77,12 +75,14 @@ def _sparse_winners(ballots: Ballots, keys: np.ndarray, classes: int, *, fair: b
 
 def means(ballots: Ballots, targets: np.ndarray) -> np.ndarray:
     """Return the weighted mean of the voters' targets, or NaN where nobody votes."""
-    values = (
-        targets[ballots.rows]
-        if ballots.weights is None
-        else targets[ballots.rows] * ballots.weights
-    )
-    return (np.bincount(ballots.owners, values, ballots.size) / _totals(ballots))[ballots.of_query]
+    return _mean(ballots, targets[ballots.rows])
+
+
+def _mean(ballots: Ballots, values: np.ndarray) -> np.ndarray:
+    weighted = values if ballots.weights is None else values * ballots.weights
+    return (np.bincount(ballots.owners, weighted, ballots.size) / _totals(ballots))[
+        ballots.of_query
+    ]
 
 
 def quantiles(ballots: Ballots, targets: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -18,6 +18,9 @@ class Lock:
     def here(self) -> threading.RLock:
         return self._by_process.setdefault(os.getpid(), threading.RLock())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lock, ()
+
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
     from functools import cached_property

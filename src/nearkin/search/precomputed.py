@@ -70,15 +70,9 @@ class PrecomputedSearch(Search):
         return validation.as_queries(_checked(graph, "Q"), len(self._allowed))
 
     def _sorted(self, graph: Any, limits: Any, stored: bool, order: str) -> RadiusNeighbors:
-        owners = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
-        kept = (graph.data <= limits) & self._allowed[graph.indices]
-        if stored:
-            kept &= graph.indices != owners
-        owners = owners[kept]
-        distances = graph.data[kept]
-        indices = graph.indices[kept].astype(np.int64)
-        offsets = np.searchsorted(owners, np.arange(graph.shape[0] + 1))
-        found = RadiusNeighbors(offsets, distances, indices)
+        found = RadiusNeighbors(graph.indptr, graph.data, graph.indices.astype(np.int64))
+        kept = (found.distances <= limits) & self._allowed[found.indices]
+        found = found.only(kept & (found.indices != found.owners) if stored else kept)
         return nearest_first(found) if order == "distance" else found
 
 

@@ -12,7 +12,7 @@ from typing import Any
 _OLD_MODULES = (
     "nearkin.estimators.array_study",
     "nearkin.learn",
-    *(f"nearkin.search.{name}" for name in ("given", "graph", "mapped", "merging")),
+    *(f"nearkin.search.{name}" for name in ("given", "graph", "mapped", "merging", "planner")),
 )
 _OLD_TUPLES = ("Blocks", "Distance", "Nearby", "Tuned", "Voters")
 _OLD_ATTRIBUTES = (
@@ -68,11 +68,13 @@ def upgraded_index(state: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     """Turn an old estimator's attributes into today's state. Any other state stays as it is."""
-    if "_model" in state:
+    if isinstance(state.get("_model"), _OldObject):
         settings, fitted = state["_model"].search, _tuned_model(state["_model"])
     elif "_index" in state:
         metric, parameters = state["effective_metric_"], state["effective_metric_params_"]
         settings = {"metric": metric, "metric_params": parameters, "p": None}
+        if "outlier_label_" in state:
+            settings["outlier_label"] = state["outlier_label_"]
         fitted = _rows(state) | (_targets(state) if "_sample_weight" in state else {})
     else:
         return state
@@ -91,7 +93,8 @@ def upgraded_explanation(state: dict[str, Any]) -> dict[str, Any]:
         estimator = _old_class(kind)()
         estimator.__setstate__({"_model": study["_model"]})
     model = vars(estimator)["_model"]
-    same = [(output.values == study["targets"]).all() for output in model.targets.outputs]
+    studied = study["targets"].tolist(), repr(study["classes"])
+    same = [(each.values.tolist(), repr(each.classes)) == studied for each in model.targets.outputs]
     shown = {"cells": state.pop("_cells"), "shares": state.pop("_shares")}
     return state | shown | {"model": model.for_output(same.index(True))}
 

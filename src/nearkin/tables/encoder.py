@@ -1,6 +1,7 @@
 """Turn a table's rows into the points between which distances are measured."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,21 @@ from nearkin.tables.table import Table
 from nearkin.tables.typed_table import places_in
 
 _NARROW = 512  # coordinates
+
+
+class _Picked:
+    """Some of a column's values, which are gathered when they are read."""
+
+    __slots__ = ("_rows", "_values")
+
+    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
+        self._values, self._rows = values, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, some: slice) -> np.ndarray:
+        return self._values[self._rows[some]]
 
 
 class TableEncoder:
@@ -83,6 +99,11 @@ class TableEncoder:
             )
             for kind, places in by_type.items()
         ]
+
+    def encode_rows(self, rows: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """Return the points of some of the columns' own rows."""
+        picked: Any = [_Picked(column.values, rows) for column in self.columns]
+        return self.encode(picked, n_jobs)
 
     def encode(self, values: Sequence[np.ndarray], n_jobs: int | None = 1) -> np.ndarray:
         """Return the points of the rows that have these values for each of the columns."""

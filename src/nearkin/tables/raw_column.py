@@ -31,7 +31,9 @@ class RawColumn:
     def __init__(self, table: Table, place: int) -> None:
         self.table, self.place = table, place
         self.name = table.names[place]
-        self.cells = table.cells_to_read(place)
+        if fault := table.faults.get(self.name):  # It matters only now that the column is used.
+            raise ValueError(fault)
+        self.cells = table.cells[place]
         self.type = getattr(self.cells, "type", None)  # Arrow's, unless they are NumPy numbers
 
     @cached_property

@@ -46,12 +46,6 @@ class Table:
         label = row if self.labels is None else self.labels[row]
         return f"{self.source}, {'line' if self.file else 'row'} {label}"
 
-    def cells_to_read(self, place: int) -> Any:
-        """A fault in a column matters only if the column is used."""
-        if fault := self.faults.get(self.names[place]):
-            raise ValueError(fault)
-        return self.cells[place]
-
     def remark(self, note: str) -> None:
         if self.file and note not in self.notes:
             self.notes.append(note)
@@ -91,12 +85,11 @@ class Table:
             )
         return place % count
 
-    def with_markers(self, missing: Any) -> "Table":
+    def add_markers(self, missing: Any) -> None:
         """Take these numbers or words for gaps too."""
         self.spelling.missing = tuple(
             dict.fromkeys((*self.spelling.missing, *map(str, listed(missing))))
         )
-        return self
 
     def take(self, rows: np.ndarray) -> "Table":
         labels = rows if self.labels is None else self.labels[rows]

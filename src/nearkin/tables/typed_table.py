@@ -33,7 +33,7 @@ class TypedTable:
 
     def aligned(self, table: Table) -> Table:
         """Give a new table these names, if either has none. It may hold the column set aside."""
-        table = table.with_markers(self.missing)
+        table.add_markers(self.missing)
         if self.named and table.named:
             return table
         names, width = list(self.header), len(table.names)

@@ -75,7 +75,7 @@ def choose(
         choices = _choose_distance(records.take(sample), fixed, features_of, report)
     report("Choosing k")
     features = features_of(choices, settings["device"])
-    pool = _pool(features, records)
+    pool = features.pool_of(records)
     score = settings["scoring"] or _usual_score(records)
     kernel, curve = _choose_vote(pool, sample, choices, score, settings.get("any_k", False))
     return Tuned(features, pool, Vote(fixed.k or curve.best_k, kernel, share_ties=True), curve)
@@ -83,11 +83,6 @@ def choose(
 
 def _usual_score(records: Records) -> str:
     return "brier" if records.classes else "squared_error"
-
-
-def _pool(features: TableFeatures, records: Records) -> MergedPool:
-    encode = functools.partial(features.encoder.encode, records.values, features.options.n_jobs)
-    return MergedPool(encode, records, features.options)
 
 
 def _choose_distance(
@@ -104,7 +99,7 @@ def _choose_distance(
 
     def best_of(rivals: list[Choices]) -> Choices:
         def error(choices: Choices) -> float:
-            pool = _pool(features_of(choices), records)
+            pool = features_of(choices).pool_of(records)
             return float(held_out_errors(pool, records, queries, ks, kernels, score)[0][0].min())
 
         return min(rivals, key=error) if len(rivals) > 1 else rivals[0]

@@ -31,7 +31,7 @@ def learn_weights(records: Records, encoder: TableEncoder, n_jobs: int | None) -
     """Start from the encoder's weights. The rows must be in random order."""
     count, p = len(records.targets), 1 if encoder.p == 1 else 2
     plain = encoder.weighted(np.ones(len(encoder.weights)))
-    points = plain.encode(records.values)
+    points = plain.encode_rows(records.order)
     points = points.clip(-1e9, 1e9, out=points).astype(np.float32)
     coordinates = np.ascontiguousarray(points.T)
     groups, ratios = _groups(encoder.weights, count)
@@ -61,7 +61,7 @@ def learn_weights(records: Records, encoder: TableEncoder, n_jobs: int | None) -
 
 
 def _groups(weights: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Say whether this row of a header only names groups of the next row's columns.
+    """Return the group whose weight each column follows, and its share of that weight.
 
     A column is a group of its own as far as the table's size affords. The least promising of a
     very wide table move together, since their terms would be many times as large as the table.

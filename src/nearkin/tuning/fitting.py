@@ -35,7 +35,8 @@ def fit_table(
 ) -> TunedModel:
     """`y` is the targets, or the name of the column that holds them."""
     check_table_settings(settings, classify=classify)
-    table, asked = table.with_markers(settings["missing"]), settings["progress"]
+    table.add_markers(settings["missing"])
+    asked = settings["progress"]
     shown = len(table) * len(table.names) >= _LARGE if asked is None else bool(asked)
     with progress("Reading the columns", 5, shown=shown, forced=bool(asked)) as report:
         found = labelled_rows(table, y, sample_weight, classes=classify)

@@ -78,7 +78,7 @@ def test_no_call_of_a_kernel_runs_far_past_its_plan(monkeypatch):
 
     def worker(self, batch, size, k, hits=None):
         found = collector_for(self._reference, batch, size, k, hits)
-        search = self.engine.worker(found)
+        search = searcher.worker_of(self.engine, found)
 
         def counted(*task):
             before = found.tally[VERIFIED]

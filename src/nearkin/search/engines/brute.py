@@ -1,15 +1,11 @@
 """The engine that builds nothing, and measures every row."""
 
-from nearkin.search.engines.engine import (
-    Arrays,
-    Corpus,
-    EngineBuilder,
-    KernelEngine,
-    Worker,
-    worker_of,
-)
+from typing import Any
+
+from nearkin.search.engines.engine import Arrays, Corpus, EngineBuilder, KernelEngine
 from nearkin.search.kernels.brute import Sweep, search_all
 from nearkin.search.kernels.collector import Collector, verifier
+from nearkin.search.kernels.structs import Struct
 
 
 class BruteEngine(KernelEngine):
@@ -21,10 +17,10 @@ class BruteEngine(KernelEngine):
         super().__init__(corpus, arrays)
         self.likely_cost = len(corpus.rows) * corpus.space.row_cost
 
-    def worker(self, found: Collector) -> Worker:
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
         rows = self.corpus.rows
         block = max(64, 2**15 // self.corpus.space.table.columns)
-        return worker_of(search_all, Sweep(found, verifier(found), rows, len(rows), block))
+        return search_all, Sweep(found, verifier(found), rows, len(rows), block)
 
 
 class BruteBuilder(EngineBuilder[KernelEngine]):

@@ -2,19 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from nearkin.runtime.threads import share, slices
 from nearkin.search.engines import costs
-from nearkin.search.engines.engine import (
-    Arrays,
-    Corpus,
-    FilterBuilder,
-    KernelEngine,
-    Worker,
-    worker_of,
-)
+from nearkin.search.engines.engine import Arrays, Corpus, FilterBuilder, KernelEngine
 from nearkin.search.engines.partition import Partition, aligned_beside, cut_regions, exact_points
 from nearkin.search.kernels.cells import FACTS, Scan, search_cells
 from nearkin.search.kernels.codes import (
@@ -33,7 +27,7 @@ from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.pending import Pending, settle
 from nearkin.search.kernels.screen import code_query, screen_rows
-from nearkin.search.kernels.structs import Callback, aligned, launch
+from nearkin.search.kernels.structs import Callback, Struct, aligned, launch
 from nearkin.search.kernels.tiles import (
     BLOCK,
     QUERIES,
@@ -151,7 +145,7 @@ class CellEngine(KernelEngine):
     def thinned(self, rows: np.ndarray) -> KernelEngine:
         return CellBuilder(self._fine).build(dataclasses.replace(self.corpus, rows=rows))
 
-    def worker(self, found: Collector) -> Worker:
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
         assert self.partition
         cells, slots = self._cells, len(found.held)
         row_bytes, room = cells.words * cells.word_bytes, 2 * BLOCK + 6 * found.k
@@ -197,7 +191,7 @@ class CellEngine(KernelEngine):
             codes=aligned((slots + QUERIES) * row_bytes, np.uint8),
             facts=np.empty(slots * FACTS),
         )
-        return worker_of(search_cells, scan)
+        return search_cells, scan
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,23 +12,15 @@ from nearkin.search.engines.partition import Partition, frame_of
 from nearkin.search.engines.sketch import Sketch
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import Frame, Norm, Points
-from nearkin.search.kernels.structs import Struct, bound
+from nearkin.search.kernels.structs import Struct
 from nearkin.search.results import Answer, Plan
 from nearkin.search.spaces.space import Space
 
 # All that an engine has built, by name: arrays, which must stay `aligned`, and a few numbers.
 Arrays = dict[str, Any]
 
-# Answers the queries from one place to another in a batch's order, from one of so many parts of
-# the rows: (first, stop, part, parts). Returns how many of the answers are not sound.
-Worker = Callable[[int, int, int, int], int]
-
 # Finds the k nearest rows to some float64 queries, by the kernel engines.
 HostSearch = Callable[[np.ndarray, int], Answer]
-
-
-def worker_of(search: Any, state: Struct) -> Worker:
-    return bound(search, state, int, int, int, int)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,8 +90,8 @@ class KernelEngine(Engine, abc.ABC):
         return self.corpus.rows
 
     @abc.abstractmethod
-    def worker(self, found: Collector) -> Worker:
-        """Return a worker for one thread, with working memory of its own."""
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
+        """Return the kernel, and its state for one thread. It is called as a `Worker`."""
 
     def cost(self, work: float) -> float:
         """Return what filtering costs a query, given the engine's count of its work."""

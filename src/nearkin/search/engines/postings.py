@@ -1,23 +1,18 @@
 """The engine for sparse rows: for each column, a list of the rows that have it."""
 
+from typing import Any
+
 import numpy as np
 
 from nearkin.search.engines import costs
-from nearkin.search.engines.engine import (
-    Arrays,
-    Corpus,
-    EngineBuilder,
-    KernelEngine,
-    Worker,
-    worker_of,
-)
+from nearkin.search.engines.engine import Arrays, Corpus, EngineBuilder, KernelEngine
 from nearkin.search.engines.partition import unit_scale
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.formulas import Formula
 from nearkin.search.kernels.frames import EDGE, Norm
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.postings import GROUP, Key, Pass, Postings, search_postings
-from nearkin.search.kernels.structs import aligned
+from nearkin.search.kernels.structs import Struct, aligned
 from nearkin.search.spaces.metrics import Metric
 from nearkin.search.spaces.space import Space
 
@@ -40,14 +35,14 @@ class PostingsEngine(KernelEngine):
     def cost(self, work: float) -> float:
         return costs.postings(work, self._postings.count)
 
-    def worker(self, found: Collector) -> Worker:
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
         room = 256 + 4 * found.k
         keys = [aligned(room + GROUP + STRIDE, dtype) for dtype in (np.float32, np.int32) * 2]
         shared = aligned(self._postings.count + GROUP, np.float32)
         run = Pass(
             self._postings, found, verifier(found), shared, keys[0], keys[1], room, keys[2], keys[3]
         )
-        return worker_of(search_postings, run)
+        return search_postings, run
 
 
 class PostingsBuilder(EngineBuilder[KernelEngine]):

@@ -3,25 +3,19 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from nearkin.runtime.threads import pieces, share, slices
 from nearkin.search.engines import costs
-from nearkin.search.engines.engine import (
-    Arrays,
-    Corpus,
-    FilterBuilder,
-    KernelEngine,
-    Worker,
-    worker_of,
-)
+from nearkin.search.engines.engine import Arrays, Corpus, FilterBuilder, KernelEngine
 from nearkin.search.engines.partition import Partition, aligned_beside, cut_regions, splitter_for
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.splits import split
-from nearkin.search.kernels.structs import Callback, aligned, launch
+from nearkin.search.kernels.structs import Callback, Struct, aligned, launch
 from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
 from nearkin.search.kernels.tree_far import FarWalk, search_tree_from_afar
@@ -117,7 +111,7 @@ class TreeEngine(KernelEngine):
     def cost(self, work: float) -> float:
         return costs.tree(work, self.tree.columns * self.tree.leaves.itemsize // 4)
 
-    def worker(self, found: Collector) -> Worker:
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
         tree, room = self.tree, 2 * found.k + 256
         walk = Walk(
             tree,
@@ -130,7 +124,7 @@ class TreeEngine(KernelEngine):
             rows=aligned(room + LEAF + STRIDE, np.int32),
             room=room,
         )
-        return worker_of(search_tree, walk)
+        return search_tree, walk
 
 
 def _exact_columns(corpus: Corpus, dtype: np.dtype) -> np.ndarray:
@@ -161,7 +155,7 @@ class FarTreeEngine(TreeEngine):
     def cost(self, work: float) -> float:
         return costs.tree(work, 10 * self.tree.columns)
 
-    def worker(self, found: Collector) -> Worker:
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
         tree, levels = self.tree, self.arrays["height"]
         walk = FarWalk(
             tree,
@@ -173,7 +167,7 @@ class FarTreeEngine(TreeEngine):
             firsts=aligned(levels, np.int64),
             rows=aligned(LEAF, np.int32),
         )
-        return worker_of(search_tree_from_afar, walk)
+        return search_tree_from_afar, walk
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.threads import for_each, pieces, share, slices
 from nearkin.search.engines import costs
-from nearkin.search.engines.engine import KernelEngine, Worker
+from nearkin.search.engines.engine import KernelEngine
 from nearkin.search.engines.partition import sample_of
 from nearkin.search.kernels.collector import (
     NEW,
@@ -18,12 +18,14 @@ from nearkin.search.kernels.collector import (
     STEPS,
     VERIFIED,
     Batch,
+    Collector,
     Hits,
     Reference,
     collector_for,
     hits_for,
 )
 from nearkin.search.kernels.frames import points_of
+from nearkin.search.kernels.structs import bound
 from nearkin.search.kernels.tiles import QUERIES
 from nearkin.search.results import Answer, merge, without_own
 from nearkin.search.validation import check_range, refuse_overflow
@@ -39,6 +41,14 @@ _HINTED_K = 24
 _PATIENCE = 4  # times its planned cost, after which a query is deferred
 _GRACE = 2e5  # nanoseconds beyond that, for one query; ten times as many for a task of them
 RADIUS_LIST = 128  # rows of one query that are moved to the hits at a time
+
+# Answers the queries from one place to another in a batch's order, from one of so many parts of
+# the rows: (first, stop, part, parts). Returns how many of the answers are not sound.
+Worker = Callable[[int, int, int, int], int]
+
+
+def worker_of(engine: KernelEngine, found: Collector) -> Worker:
+    return bound(*engine.kernel(found), int, int, int, int)
 
 
 class DeferredQueries(NamedTuple):
@@ -235,7 +245,7 @@ class Searcher:
             batch.hints[:] = pilots.radii
         size = max(1, int(min(count, self.engine.slots, _MOST_TASK / (self.cost + 50 * k))))
         found = collector_for(self._reference, batch, size, k, hits_for(int(by_radius)))
-        worker = self.engine.worker(found)
+        worker = worker_of(self.engine, found)
         for task in slices(count, size):
             worker(task.start, task.stop, 0, 1)
         return np.full(len(found.tally), math.inf) if batch.deferred.any() else found.tally
@@ -243,7 +253,7 @@ class Searcher:
     def worker(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Worker:
         """Make a worker for tasks of at most `size` queries."""
         slots = size if self.engine.slots else 1
-        return self.engine.worker(collector_for(self._reference, batch, slots, k, hits))
+        return worker_of(self.engine, collector_for(self._reference, batch, slots, k, hits))
 
     def _new_batch(
         self,
