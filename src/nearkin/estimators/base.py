@@ -48,7 +48,8 @@ class Estimator(BaseEstimator, abc.ABC):
 
     def _fitted_model(self) -> Any:
         if "_model" not in vars(self):
-            Estimator.__setstate__(self, vars(self))  # A subclass may have taken it as it came.
+            if "_stored" in vars(self):  # A subclass has taken a pickle's state as it came.
+                Estimator.__setstate__(self, self.__dict__)
             check_is_fitted(self)
         return self._model
 
@@ -137,7 +138,7 @@ class Estimator(BaseEstimator, abc.ABC):
         return other
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_model" in vars(self) or "_stored" in vars(self)
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
