@@ -236,6 +236,8 @@ class NearestVoting(KNeighborsMixin, Voting):
     ties: str = "first"
 
     def _vote(self) -> Vote:
+        if self.ties not in ("first", "share"):
+            check_vote_settings(self._settings(), type(self).__name__)
         return Vote(self.n_neighbors, self.weights, self.ties == "share")
 
     def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
