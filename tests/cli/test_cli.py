@@ -46,7 +46,7 @@ def predict(tmp_path):
 
 def test_the_textbook_example(predict):
     result = predict(TISSUES, "id,Strength,acid\n007,7,3\n", "quality", "-k", "3")
-    assert result.stdout == "id,Strength,acid,prediction,confidence\n007,7,3,good,0.6667\n"
+    assert result.stdout == "id,Strength,acid,prediction,confidence,doubt\n007,7,3,good,0.6667,\n"
     assert "3 nearest of 4 rows" in result.stderr
 
 
@@ -64,7 +64,7 @@ def test_other_savings(predict, old, new, encoding):
     result = predict(
         TISSUES.replace(old, new), "acid,strength\n3,7\n", "quality", "-k", "3", encoding=encoding
     )
-    assert result.stdout.endswith("3,7,good,0.6667\n")
+    assert result.stdout.endswith("3,7,good,0.6667,\n")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_labels_in_any_script(predict, label, encoding):
         "3",
         encoding=encoding,
     )
-    assert result.stdout.endswith(f"3,7,{label},0.6667\n")
+    assert result.stdout.endswith(f"3,7,{label},0.6667,\n")
 
 
 def test_regression(predict):
@@ -95,7 +95,7 @@ def test_regression(predict):
 
 def test_labels_stay_as_typed_and_as_text(predict):
     result = predict("x,y\n0,NA\n5,na\n9,=1\n", "x,note\n-1,@me\n5,\n9,\n", "y", "-k", "1")
-    assert result.stdout.splitlines()[1:] == ["-1,'@me,NA,1", "5,,na,1", "9,,'=1,1"]
+    assert result.stdout.splitlines()[1:] == ["-1,'@me,NA,1,", "5,,na,1,", "9,,'=1,1,"]
 
 
 def test_the_order_of_the_rows_plays_no_part(predict):
@@ -180,7 +180,8 @@ def test_evaluate(nearkin):
     assert folded["scores"]["accuracy"] > folded["baselines"]["accuracy"] + 0.1
     assert "predicted" in Path("p.svg").read_text("utf-8")
     assert (
-        "4 folds that keep each group" in nearkin("evaluate train.csv -t plan --group city").stdout
+        "new values of 'city', in 4 folds"
+        in nearkin("evaluate train.csv -t plan --group city").stdout
     )
     Path("test.csv").write_text(Path("train.csv").read_text("utf-8").upper(), "utf-8")
     assert "100.0%" in nearkin("evaluate train.csv -t plan --test test.csv -k 1").stdout
@@ -285,7 +286,7 @@ def test_the_rows_with_no_target_are_predicted(nearkin, sheet):
     assert "votes for itself" in nearkin("predict all.csv all.csv -t plan").stderr
     assert "no row without a target" in nearkin("predict train.csv -t plan", 1).stderr
     nearkin("fit all.csv -t plan -o model")
-    assert "expect poor answers" in nearkin("predict model open.csv").stderr
+    assert "a fit with --drop may answer better" in nearkin("predict model open.csv").stderr
 
 
 def test_predictions_with_reasons_agree_with_explain(nearkin, sheet):
@@ -320,12 +321,12 @@ def test_a_sheet_for_each_table(nearkin):
             for line, cells in enumerate(text.split()):
                 page.write_row(line, 0, cells.split(","))
     found = nearkin("predict book.xlsx book.xlsx --new-sheet new -t quality -k 3").stdout
-    assert found.splitlines()[1:] == ["3,7,good,0.6667"]
+    assert found.splitlines()[1:] == ["3,7,good,0.6667,"]
 
 
 def test_what_needs_mending_is_told_at_once(nearkin):
     rows = [f"{n},{n * n},{'Yes' if n % 2 else 'No'}" for n in range(200)]
-    Path("t.csv").write_text("\n".join(["a,b,y", *rows, "tbc,1,Y", "never,10+,N"]))
+    Path("t.csv").write_text("\n".join(["a,b,y", *rows, "tbc,1,Y", "never,10+,N", "3,10+,N"]))
     told = nearkin("evaluate t.csv -t y", 1).stderr
     assert re.search(r"--missing tbc --missing never.*Also.*'b'.*--missing '10\+'", told)
     result = nearkin("evaluate t.csv -t y --missing tbc --missing never --missing 10+")

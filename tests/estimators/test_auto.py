@@ -211,6 +211,7 @@ def test_what_is_left_out_and_what_leaks():
         "CustomerID": "IDs",
         "code": "IDs",
         "remark": "free text",
+        "perk": "whether it is filled in gives the target away",
     }
     assert {name: "filled" in how for name, how in model.leaks_.items()} == {
         "perk": True,
@@ -248,7 +249,8 @@ def test_class_weights():
     model = AutoKNNClassifier(3, class_weight="balanced", **RAW).fit(
         [[0], [1], [2], [3]], list("abbb")
     )
-    assert model.predict_proba([[1]])[0, 0] == pytest.approx(0.6)
+    assert model.predict([[1], [3]]).tolist() == ["a", "b"]
+    assert model.predict_proba([[1]])[0, 0] == pytest.approx(1 / 3)
 
 
 def test_intervals_cover_what_they_say_and_adapt():

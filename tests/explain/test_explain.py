@@ -218,6 +218,9 @@ def test_the_report_in_a_browser(odd_model, tmp_path, width):
             heading: page.querySelector('h1').textContent,
             scripts: page.scripts.length,
             pictures: [...page.images].map(image => image.naturalWidth > 0),
+            valuesInView: [...page.querySelector('.query').cells].filter(
+                cell => cell.textContent && cell.getBoundingClientRect().right <= {width}
+            ).length > 1,
             spills: page.documentElement.scrollWidth > page.documentElement.clientWidth,
         }})"></iframe>"""
     )
@@ -239,7 +242,8 @@ def test_the_report_in_a_browser(odd_model, tmp_path, width):
     assert json.loads(html.unescape(re.search("<body>(.*)</body>", shown, re.DOTALL)[1])) == {
         "heading": f"Predicting {ODD[0]}",
         "scripts": 0,
-        "pictures": [True] * 4,
+        "pictures": [True] * 5,
+        "valuesInView": True,
         "spills": False,
     }
 

@@ -191,10 +191,10 @@ def predict(tmp_path, monkeypatch):
 def test_each_form_gives_the_clean_answers(predict, form):
     def answers(train, new, target="plan"):
         fixed = ["-k", "7", "--weights", "triangular", "--column-weights", "equal"]
-        return [row[-2:] for row in predict(train(TRAIN), new(NEW), "-t", target, *fixed)]
+        return [row[-3:] for row in predict(train(TRAIN), new(NEW), "-t", target, *fixed)]
 
     expected, headless = answers(text, text), form == "no header" or "by values" in form
-    assert len({share for _, share in expected}) > 20
+    assert len({share for _, share, _ in expected}) > 20
     assert answers(FORMS[form], text, "last" if headless else "plan") == expected
     assert answers(text, FORMS[form]) == expected
 
@@ -210,12 +210,16 @@ ONE = "x,c\n10,a\n20,a\n80,b\n90,b\n"
         (ONE, "x\n81,1\n19,9\n", "ba"),
         (ONE, "x\n85%\n15%\n", "ba"),
         (ONE.replace("0,", "0%,"), "x\n15\n85\n", "ab"),
-        (ONE[4:], "NA\n8\n", "ba"),
+        (ONE[4:], "NA\n8\n", "-a"),
         (WORDS, "red,small\nblue,big\n", "ab"),
         (f"colour,size,c\n{WORDS}", "blue,small\n", "b"),
         (f"colour,size,c\n{WORDS}", "colour,size\nred,\nblue,\n", "ab"),
         (NUMBERS, "x y z\n7  1\n 7 1\n1 1 1\n", "bba"),
-        (NUMBERS, "name      x  y\nAnn Lee   7  7\nBob          3\nCy        1  1\n", "bba"),
+        (
+            NUMBERS,
+            "name      x    y\nAnn Lee   7    7\nBob          4.2\nCy        1    1\n",
+            "bba",
+        ),
         (NUMBERS, ",7\n7,7\n1,1\n", "bba"),
         (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,7,7\n", "bab"),
         (NUMBERS, "company,x,y\nShell,5,5\nBP,1,1\nTotal,6,6\nAverage:,3,3\nStd dev,2,2\n", "ba"),
@@ -228,7 +232,7 @@ ONE = "x,c\n10,a\n20,a\n80,b\n90,b\n"
 )
 def test_small_files_lose_no_row_and_shift_no_cell(predict, train, new, expected):
     rows = predict(train, new, "-t", "last", "-k", "1")
-    assert "".join(row[-2] or "-" for row in rows[1:]) == expected
+    assert "".join(row[-3] or "-" for row in rows[1:]) == expected
 
 
 @pytest.mark.parametrize(
@@ -247,7 +251,7 @@ def test_small_files_that_cannot_be_trusted(predict, train, new, message):
 
 
 def test_an_option_may_be_meant_for_one_file(predict):
-    assert predict(NUMBERS, "7;7\n", "-t", "c", "--no-header", "--separator", ";")[1][-2] == "b"
+    assert predict(NUMBERS, "7;7\n", "-t", "c", "--no-header", "--separator", ";")[1][-3] == "b"
 
 
 def test_doubtful_spellings_are_settled_by_an_option(predict):
@@ -260,14 +264,14 @@ def test_doubtful_spellings_are_settled_by_an_option(predict):
         plain = predict(
             text(TRAIN), text(NEW[:1].assign(joined=day)), "-t", "income", "--drop", "plan"
         )
-        assert told[1][-2] == plain[1][-2]
+        assert told[1][-3] == plain[1][-3]
 
 
 def test_a_unit_must_be_the_same_in_both_files(predict):
     train = "size,y\n1.5 mm,a\n2 mm,a\n8 mm,b\n9 mm,b\n"
     assert predict(train, "size\n7.5\n2mm\n", "-t", "y", "-k", "1")[1:] == [
-        ["7.5", "b", "1"],
-        ["2mm", "a", "1"],
+        ["7.5", "b", "1", ""],
+        ["2mm", "a", "1", ""],
     ]
     assert "'2 cm'" in predict(train, "size\n2 cm\n", "-t", "y", code=1)
 
@@ -318,7 +322,7 @@ def test_csv_keeps_formulas_as_text(predict):
 def test_other_outputs_keep_cells_as_typed(predict, kind):
     predict(SMALL, WITH_ODD, "-t", "y", "--raw", "-o", path := f"out.{kind}")
     table = read_table(path, ReadOptions(), [])
-    assert table.names == ["=note", "x", "dash", "prediction", "confidence"]
+    assert table.names == ["=note", "x", "dash", "prediction", "confidence", "doubt"]
     assert (table.cells[0].to_pylist(), set(table.cells[3].to_pylist())) == (ODD, {"a"})
     if kind == "xlsx":
         with zipfile.ZipFile(path) as book:
@@ -338,7 +342,7 @@ def test_a_workbook_gets_numbers_and_dates_where_nothing_is_lost(predict):
     new = "".join(f"1,{cell},{n:0{1 + n % 2}},p\n" for n, cell in enumerate(cells))
     predict(SMALL, "x,cell,code,prediction\n" + new, "-t", "y", "-o", "out.xlsx")
     sheet = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False)
-    _, written, codes, _, answers, _ = zip(*sheet.to_python(), strict=True)
+    _, written, codes, _, answers, _, _ = zip(*sheet.to_python(), strict=True)
     day = datetime.date(2024, 2, 29)
     assert written[1:] == (34.98999999999999, 7.25, "n/a", day, "2023-02-29", True, "-0", "1e5")
     assert (codes[1:3], answers[0]) == (("0", "01"), "prediction (2)")
@@ -357,7 +361,7 @@ def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
 
 
 def test_no_new_rows(predict):
-    assert predict(SMALL, "x\n", "-t", "y") == [["x", "prediction", "confidence"]]
+    assert predict(SMALL, "x\n", "-t", "y") == [["x", "prediction", "confidence", "doubt"]]
     assert [row[-2:] for row in predict(SMALL, "x\n", "-t", "y", "--why")] == [["nearest", "far"]]
 
 

@@ -202,7 +202,7 @@ def test_new_dates_are_in_the_order_of_the_known_ones(known, meant, monkeypatch)
     rows = [f"{known.format(month)},{'early' if month < 7 else 'late'}\n" for month in range(1, 13)]
     put("train", "day,when\n" + "".join(rows)), put("new", "day\n02/11/2022\n")
     nearkin("fit train -t when -k 1 -o model")
-    assert nearkin("predict model new").stdout.splitlines()[1] == f"02/11/2022,{meant},1"
+    assert nearkin("predict model new").stdout.splitlines()[1] == f"02/11/2022,{meant},1,"
     monkeypatch.setattr(delimited, "_BLOCK", 100)
     other_way = "/".join([*known.format(1).split("/")[1::-1], "2022"])
     put("new", "day\n" + "02/11/2022\n" * 900 + f"{other_way}\n")
@@ -212,7 +212,7 @@ def test_new_dates_are_in_the_order_of_the_known_ones(known, meant, monkeypatch)
 def test_dotted_dates_too_are_in_the_order_of_the_known_ones():
     put("train", "day,when\n01.15.2022,early\n02.15.2022,early\n11.20.2022,late\n")
     put("new", "day\n11.02.2022\n")
-    assert nearkin("predict train new -t when -k 1").stdout.endswith(",late,1\n")
+    assert nearkin("predict train new -t when -k 1").stdout.endswith(",late,1,\n")
     put("new", "day\n11.02.2022\n13.02.2022\n")
     assert "as dmy, since some cannot be mdy" in nearkin("predict train new -t when -k 1").stderr
 
@@ -355,7 +355,9 @@ def test_typed_dates_are_dates_in_a_workbook():
 def test_a_csv_with_accents_is_marked_for_excel(note, options, marked):
     put("train", "x,y\n0,a\n1,a\n9,b\n"), put("new", f"x,note\n1,{note}\n")
     nearkin(f"predict train new -t y -k 1 -o out.csv {options}")
-    expected = codecs.BOM_UTF8 * marked + f"x,note,prediction,confidence\n1,{note},a,1\n".encode()
+    expected = (
+        codecs.BOM_UTF8 * marked + f"x,note,prediction,confidence,doubt\n1,{note},a,1,\n".encode()
+    )
     assert Path("out.csv").read_bytes() == expected
 
 

@@ -92,7 +92,7 @@ def test_ditto_marks_side_by_side(run):
         ('x,y,address\n1,1,"Flat 2\n12, 9, High St"\n9,1,Leeds\n', "lh"),
         ('"x","y","note"\n"1","1","The "Big" one"\n"9","1","so"\n', "lh"),
         ('x,y,a,b\n1,1,"Smith, J","5" pipe\n', "l"),
-        ("id,x,y\nAnn,1,1\nBob,9,1\nCy Young,,\nDi Lee,,\n", "lh??"),
+        ("id,x,y\nAnn,1,1\nBob,9,1\nCy Young,,\nDi Lee,,\n", "lh--"),
         ("x,y,note\n1,1,a\n,\n9,1,b\n", "l-h"),
         ("[[1, 1], [], [9, 1]]", "l-h"),
         (",size,size\n,x,y\n,,\n0,1,1\n1,9,1\n", "lh"),
@@ -102,7 +102,7 @@ def test_ditto_marks_side_by_side(run):
 )
 def test_small_files_at_the_edge_of_what_can_be_told(run, content, answers):
     """A ? is any answer, and a - is none."""
-    found = "".join(row[-2][:1] or "-" for row in run(content))
+    found = "".join(row[-3][:1] or "-" for row in run(content))
     assert re.fullmatch(answers.replace("?", "[lh]"), found)
 
 

@@ -1,5 +1,7 @@
 """Pickles hold format 1 under public names, and those of older versions still open."""
 
+import collections
+import json
 import pickle
 import pickletools
 
@@ -14,18 +16,28 @@ OLD = sorted((TESTS / "stored" / "pickles-0.3.0").iterdir())
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
+def assert_says_as_much(text, recorded):
+    """The layout may change and more may be said, but every recorded word and figure is there."""
+    if recorded.startswith("{"):
+        assert json.loads(recorded).items() <= json.loads(text).items()
+        return
+    lines = [collections.Counter(line.split()) for line in text.splitlines()]
+    for line in recorded.splitlines():
+        assert any(collections.Counter(line.strip("-").split()) <= own for own in lines), line
+
+
 def assert_as_recorded(case):
     model = case["model"]
     answer = getattr(model, case["method"])(*case["arguments"])
     if isinstance(answer, str):
-        assert answer == case["answer"]
+        assert_says_as_much(answer, case["answer"])
     elif case["answer"].dtype.kind == "f":
         np.testing.assert_allclose(np.array(answer), case["answer"], rtol=1e-12, strict=True)
     else:
         np.testing.assert_array_equal(answer, case["answer"], strict=True)
     if case["explained"]:
         row, text = case["explained"]
-        assert model.explain(row).table(width=120) == text
+        assert_says_as_much(model.explain(row).table(width=120), text)
 
 
 def names_in(pickled):
@@ -59,8 +71,8 @@ def test_a_model_from_an_old_pickle_grows_and_is_saved(tmp_path):
 def test_a_pickle_of_a_newer_format_is_refused():
     for subject in (nearkin.Index([[1]]), nearkin.NearestNeighbors().fit([[1]])):
         state = subject.__getstate__()
-        state.get("_stored", state)["version"] = 2
-        with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        state.get("_stored", state)["version"] = 99
+        with pytest.raises(ValueError, match=r"format 99.*upgrade"):
             type(subject).__new__(type(subject)).__setstate__(state)
 
 

@@ -129,7 +129,7 @@ def test_no_change_to_a_file_gives_another_answer(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 2', "format 2.*upgrade"),
+        (b'"version": 1', b'"version": 9', "format 9.*upgrade"),
         (b'"uniform"', b'"distance"', "altered"),
     ],
 )

@@ -17,7 +17,7 @@ TABLE = {
 
 def fitted():
     typed = TypedTable.infer(as_table(TABLE), 8, drop=(), keep=(), categorical=())
-    return typed, TableEncoder.fit(typed.kept, "range", 1.0)
+    return typed, TableEncoder.fit(typed.kept, "range", 1.0, telling_gaps=list(TABLE)[:1])
 
 
 def test_every_kind_is_inferred_and_reads_its_own_rows_again():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from scipy.spatial.distance import cdist
+from sklearn import metrics
 from sklearn import model_selection as selection
 from sklearn.datasets import make_classification, make_regression
 
@@ -110,7 +111,7 @@ def test_the_best_k_and_the_elbow():
         ("aabb", {"ks": [4]}, "reaches 4.*only 3 rows"),
         ("aabb", {"ks": [0]}, "whole numbers from 1"),
         ("aabb", {"cv": 5}, "5 folds of 4 rows"),
-        ("aabb", {"scoring": "f1"}, "scoring must be one of"),
+        ("aabb", {"scoring": "top_0"}, "scoring must be one of"),
         ("aaaa", {}, "one class"),
         ("aab", {}, "4 rows"),
         ([0.5, 1, np.nan, 2], {}, "NaN at row 2"),
@@ -119,3 +120,35 @@ def test_the_best_k_and_the_elbow():
 def test_bad_input(y, options, message):
     with pytest.raises(ValueError, match=message):
         choose_k([[0], [1], [10], [11]], list(y), **options)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 60])
+def test_f1_and_top_n_are_those_of_the_predictions(classes):
+    rng = np.random.default_rng(0)
+    y = np.append(np.arange(500) % classes, [0] * 100)
+    X = rng.normal(size=(classes, 4))[y] + rng.normal(size=(600, 4))
+    models = [KNeighborsClassifier(k, weights="distance").fit(X, y) for k in KS]
+    for scoring, average in (("f1", "binary" if classes == 2 else "macro"), ("f1_macro", "macro")):
+        scores = [metrics.f1_score(y, model.predict(None), average=average) for model in models]
+        curve = choose_k(X, y, KS, scoring=scoring, weights="distance")
+        np.testing.assert_allclose(curve.errors, 1 - np.array(scores))
+    missed = []
+    for model in models:
+        shares = model.predict_proba(None)
+        own = shares[np.arange(600), y]
+        missed.append(np.mean((own == 0) | (own < np.sort(shares)[:, -2])))
+    curve = choose_k(X, y, KS, scoring="top_2", weights="distance")
+    np.testing.assert_allclose(curve.errors, missed)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "squared_error"])
+def test_a_function_may_give_the_weights(scoring):
+    def relative(distances):
+        return np.exp(-4 * distances / distances.mean(axis=1, keepdims=True))
+
+    X, y, kind = problem(scoring)
+    cv = selection.KFold(4)
+    curve = choose_k(X, y, KS, cv=cv, scoring=scoring, weights=relative)
+    np.testing.assert_allclose(curve.errors, refitted(kind, X, y, cv, scoring, weights=relative))
+    with pytest.raises(ValueError, match="from 0 up"):
+        choose_k(X, y, KS, weights=np.negative)

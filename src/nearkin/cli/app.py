@@ -41,9 +41,6 @@ Plot = Annotated[str | None, typer.Option(help="Draw it, to a .png, .svg or .pdf
 Folds = Annotated[
     int | None, typer.Option("--folds", "--cv", min=2, help="How many; by default 5.")
 ]
-Group = Annotated[
-    str | None, typer.Option(help="A column whose equal values are held out together.")
-]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -121,7 +118,7 @@ def predict(
     columns: Columns,
     reading: Reading,
 ) -> None:
-    """Predict NEW's rows. Each is written as typed, with its share of the vote."""
+    """Predict NEW's rows. Each is written as typed, with its answer and any doubt about that."""
     with _jobs([train, new], [output]) as jobs:
         jobs.predict(jobs.Inputs(train, fitting, columns, reading), new, output, raw=raw, why=why)
 
@@ -149,16 +146,18 @@ def evaluate(
     fitting: Fitting,
     test: Annotated[str | None, typer.Option(help="A table to test on, instead of folds.")] = None,
     folds: Folds = None,
-    group: Group = None,
     plot: Plot = None,
+    calibration: Annotated[
+        str | None, typer.Option(help="Draw how far the shares can be trusted, as --plot does.")
+    ] = None,
     json: Json = False,
     columns: Columns,
     reading: Reading,
 ) -> None:
     """Score the model on unseen rows, beside a baseline."""
-    with _jobs([train, test], [plot]) as jobs:
-        given = jobs.Inputs(train, fitting, columns, reading, group)
-        jobs.evaluate(given, test, folds, plot, as_json=json)
+    with _jobs([train, test], [plot, calibration]) as jobs:
+        given = jobs.Inputs(train, fitting, columns, reading)
+        jobs.evaluate(given, test, folds, plot, calibration, as_json=json)
 
 
 @app.command()
@@ -241,13 +240,12 @@ def report(
     fitting: Fitting,
     output: Annotated[str, typer.Option("--output", "-o", help="The page's file.")] = "report.html",
     folds: Folds = None,
-    group: Group = None,
     columns: Columns,
     reading: Reading,
 ) -> None:
     """Write one HTML page. It shows how well the model does, and where it goes wrong."""
     with _jobs([train, new], [output]) as jobs:
-        jobs.report(jobs.Inputs(train, fitting, columns, reading, group), new, output, folds)
+        jobs.report(jobs.Inputs(train, fitting, columns, reading), new, output, folds)
 
 
 def main() -> None:

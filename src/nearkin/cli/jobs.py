@@ -1,5 +1,6 @@
 """Each command as calls to the library."""
 
+import collections
 import dataclasses
 import itertools
 import json
@@ -14,7 +15,7 @@ from nearkin.cli import row_selection
 from nearkin.cli.inputs import Inputs, named_columns, read_options
 from nearkin.cli.options import Columns, Reading, as_flag
 from nearkin.explain.evidence import evidence_for
-from nearkin.explain.method import method_of
+from nearkin.explain.method import decision_of, method_of
 from nearkin.files.read.formats import ReadOptions, read_array, read_table
 from nearkin.files.read.headers import Expected
 from nearkin.files.write.formats import batch_of, rounded, writer_for
@@ -23,15 +24,19 @@ from nearkin.runtime.progress import progress
 from nearkin.search.alignment import check_latitude_first
 from nearkin.search.index import Index
 from nearkin.search.spaces.catalogue import POWERS
-from nearkin.show.results import Curve, Evaluation, Explanation
+from nearkin.show.results import Curve, Explanation, as_evaluation
 from nearkin.show.text import harmless
 from nearkin.tables.table import Table, counted
 from nearkin.tasks.similar_rows import RowPoints
 from nearkin.tuning.evaluation import cross_validate, evaluate_on
-from nearkin.tuning.folds import training_folds
 from nearkin.tuning.stored import save_model
 
 _USUAL_NEIGHBORS = 5
+_DOUBTS = {
+    "empty": "Left {} with no prediction, for want of any value to go by.",
+    "far": "Marked {} as far from all the known ones: such an answer is a guess.",
+    "gaps": "Marked {} as having gaps: such an answer rests on the other columns.",
+}
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 
@@ -80,14 +85,17 @@ def predict(given: Inputs, new: str | None, output: str | None, *, raw: bool, wh
     model = given.model
 
     def parts(report: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
-        done = empty = 0
+        done = 0
+        doubts = collections.Counter[str]()
         for table in tables:
-            yield predictions(model, table, why=why)
+            batch, counts = predictions(model, table, why=why)
+            yield batch
+            doubts.update(counts)
             done += len(table)
-            empty += int(table.empty_rows().sum())
             report(f"Predicted {done:,} rows")
-        if empty:
-            given.notes.append(f"Left {counted(empty, 'empty row')} with no prediction.")
+        given.notes += [
+            _DOUBTS[kind].format(counted(count, "row")) for kind, count in doubts.items() if count
+        ]
 
     with progress("Predicting", shown=bool(output) or not sys.stdout.isatty()) as report:
         write(parts(report))
@@ -95,22 +103,28 @@ def predict(given: Inputs, new: str | None, output: str | None, *, raw: bool, wh
 
 
 def evaluate(
-    given: Inputs, test: str | None, folds: int | None, plot: str | None, *, as_json: bool
+    given: Inputs,
+    test: str | None,
+    folds: int | None,
+    plot: str | None,
+    calibration: str | None,
+    *,
+    as_json: bool,
 ) -> None:
     if test and given.is_train(test):
         raise ValueError(f"{test} holds the training rows; leave out --test to cross-validate")
-    draw, predictor = _drawer(plot), given.predictor()
+    draw, draw_calibration = _drawer(plot), _drawer(calibration)
+    predictor = given.predictor()
     with progress("Evaluating"):
         if not test:
-            held_out = cross_validate(
-                predictor, *training_folds(given.model, folds, given.groups())
-            )
-        elif folds or given.groups() is not None:
-            raise ValueError("give either rows to test on, or folds and groups, but not both")
+            held_out = cross_validate(predictor, given.design(folds))
+        elif folds:
+            raise ValueError("give either rows to test on, or folds, but not both")
         else:
             table, found = given.model.labelled(given.aligned(given.read(test)), None)
             held_out = evaluate_on(predictor, table, found.y)
-    result = Evaluation(**vars(held_out))
+    result = as_evaluation(held_out)
+    draw_calibration(result.plot_calibration)
     draw(result.plot)
     _tell(given.summary())
     _print(json.dumps(result.to_dict()) if as_json else str(result))
@@ -148,7 +162,13 @@ def explain(
     with progress("Searching"):
         why = Explanation(**vars(evidence_for(given.model, given.aligned(row))))
     draw(why.plot)
-    _tell([line for line in given.summary() if line != method_of(given.model)])
+    _tell(
+        [
+            line
+            for line in given.summary()
+            if line not in (method_of(given.model), *decision_of(given.model))
+        ]
+    )
     _print(why.to_json(ensure_ascii=False) if as_json else str(why))
 
 
@@ -156,12 +176,12 @@ def report(given: Inputs, new: str | None, output: str, folds: int | None) -> No
     if new:
         _warn_of_own_votes(given, new)
     rows = given.read(new) if new else given.unknown_rows()
-    rows = None if rows is None else given.aligned(given.suit(rows))
+    rows = None if rows is None else given.without_blank_rows(given.aligned(given.suit(rows)))
     with progress("Writing the report"):
         from nearkin.explain.report import report_on, with_choices
         from nearkin.show.pages import write_report
 
-        found = report_on(given.predictor(), rows, folds, given.groups())
+        found = report_on(given.predictor(), rows, folds, time=given.unwanted_time())
         write_report(with_choices(found, given.model, as_flag), output)
     _tell([*given.summary(), f"Wrote {output}."])
 

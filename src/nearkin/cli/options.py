@@ -77,12 +77,25 @@ class Fitting:
         _option("Whether some columns count for more; by default chosen."),
     ] = None
     score: Annotated[
-        Literal["brier", "accuracy", "balanced_accuracy", "squared_error", "absolute_error"] | None,
-        _option("What k is chosen by."),
+        str | None,
+        _option(
+            "What k is chosen by: brier, accuracy, balanced_accuracy, f1, f1_macro, top_N, "
+            "squared_error or absolute_error."
+        ),
     ] = None
-    balanced: Annotated[bool, _option("Give every class the same total vote.", "--balanced")] = (
-        False
-    )
+    group: Annotated[
+        str | None, _option("The column of a customer or patient; by default found. Or 'none'.")
+    ] = None
+    time: Annotated[
+        str | None, _option("The column by which later rows are held out. Or 'none'.")
+    ] = None
+    balanced: Annotated[
+        bool, _option("Pick classes as if all were equally common.", "--balanced")
+    ] = False
+    threshold: Annotated[
+        str | None,
+        _option("The share from which the rarer of two classes is picked: 0.2, f1 or CLASS=0.2."),
+    ] = None
     any_k: Annotated[bool, _option("Let the chosen k be 1 or even.", "--any-k")] = False
 
 

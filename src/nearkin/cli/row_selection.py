@@ -38,7 +38,7 @@ class RowSelection(NamedTuple):
 
     def typed_row(self, training: TypedTable, options: ReadOptions) -> Table:
         values = self._typed(training)
-        if absent := [column.name for column in training.kept if column.name not in values]:
+        if absent := [c.name for c in training.kept if c.source == c.name and c.name not in values]:
             raise ValueError(f"give a value for {absent}, or leave it empty as in '{absent[0]}='")
         cells = [pa.array([values.get(name, "")]) for name in training.header]
         lines = np.ones(1, int)

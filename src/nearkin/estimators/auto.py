@@ -1,6 +1,8 @@
 """Estimators that take a table as it comes, and make every choice themselves."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -13,12 +15,15 @@ from nearkin.neighbors.samples import Samples
 from nearkin.runtime import tensors
 from nearkin.runtime.public import public
 from nearkin.show.results import Curve
+from nearkin.storage import format2
 from nearkin.tables.conversion import as_table
 from nearkin.tables.table import Table, as_argument
 from nearkin.tuning.evaluation import Predictor
 from nearkin.tuning.fitting import fit_table, table_predictor
+from nearkin.tuning.relevance import BY_GAPS
 from nearkin.tuning.settings import ClassifierSettings, TableSettings, check_table_settings
 from nearkin.tuning.stored import from_stored, to_stored
+from nearkin.tuning.structure import more_dependence
 from nearkin.tuning.tuned_model import TunedModel
 
 if TYPE_CHECKING:
@@ -65,25 +70,79 @@ _ATTRIBUTES = """n_neighbors_, weights_, metric_, p_, scaling_ : object
     tuning_score_ : float
         The error that made the choices. It flatters them: `evaluate` gives an honest figure.
     n_samples_fit_, n_dropped_rows_ : int
-        How many rows are used, and how many had no target.
+        How many rows are used, and how many had no target or no values.
     n_features_in_ : int
         How many columns there were, besides the target.
     feature_names_in_ : ndarray of str
         Their names, if they had any."""
 
+_STRUCTURE = """groups : array-like, str or False, optional
+    Which customer, patient or other individual each row is of: values, or a column's name. The
+    model is tuned and scored for new ones. By default, a column that is named as such and whose
+    values repeat; False looks for none.
+time : array-like or str, optional
+    Dates or numbers, or a column's name. The model is tuned and scored for later rows, and its
+    intervals are calibrated on them.
+"""
+Method = TypeVar("Method")
+
+
+def _documented_as(plain: Callable[..., Any]) -> Callable[[Method], Method]:
+    """Give a method the docstring of the one that it extends by `groups` and `time`."""
+
+    def document(method: Method) -> Method:
+        text = inspect.cleandoc(plain.__doc__ or "")
+        method.__doc__ = text.replace("\nReturns\n", f"{_STRUCTURE}\nReturns\n")
+        return method
+
+    return document
+
 
 class _Automatic(Supervised):
+    # Under scikit-learn's routing, `groups` that are meant for a splitter need no request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False, "time": False}
+    __metadata_request__partial_fit = __metadata_request__fit
+    _FORMAT = format2.VERSION
     _FIXED_BY_FIT = ("device",)
     _DOC_PARTS: ClassVar[dict[str, str]] = {"parameters": _PARAMETERS, "attributes": _ATTRIBUTES}
 
     def _check(self, settings: dict[str, Any]) -> None:
         check_table_settings(settings, classify=isinstance(self, ClassifierMixin))
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any) -> Model:
+    @_documented_as(Supervised.fit)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        row_names: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        return self._checked_fit(X, y, sample_weight, row_names, groups=groups, time=time)
+
+    @_documented_as(Supervised.partial_fit)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        row_names: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        return self._grow(X, y, classes, sample_weight, row_names, groups=groups, time=time)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any, **structure: Any) -> Model:
         warn_of_column(y)
         settings = self._settings() | {"device": self.device or tensors.device_of(X)}
         classify = isinstance(self, ClassifierMixin)
-        return fit_table(as_table(X, row_names), y, sample_weight, settings, classify=classify)
+        return fit_table(
+            as_table(X, row_names), y, sample_weight, settings, classify=classify, **structure
+        )
 
     def _inputs(self, model: TunedModel, X: Any) -> Table:
         table, known = as_table(X), model.features.table
@@ -99,9 +158,17 @@ class _Automatic(Supervised):
         return model.features.table.aligned(as_table(as_row(row)))
 
     def _more_rows(
-        self, model: TunedModel, X: Any, y: Any, sample_weight: Any, row_names: Any
+        self,
+        model: TunedModel,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        row_names: Any,
+        **structure: Any,
     ) -> tuple[Any, np.ndarray, Samples]:
-        table, found = model.labelled(self._inputs(model, as_table(X, row_names)), y, sample_weight)
+        table = self._inputs(model, as_table(X, row_names))
+        dependence = more_dependence(model, table, **structure)
+        table, found = model.labelled(table, y, sample_weight, dependence)
         return table, found.y, found.samples
 
     def _test_rows(self, model: TunedModel, X: Any, y: Any) -> tuple[Any, Any, Any]:
@@ -123,7 +190,7 @@ class _Automatic(Supervised):
         attributes = {
             "n_features_in_": len(table.header),
             "n_samples_fit_": model.samples.size,
-            "n_dropped_rows_": model.samples.without_target,
+            "n_dropped_rows_": model.samples.without_target + model.samples.without_values,
             "n_neighbors_": k,
             "weights_": model.vote.weighting,
             "metric_": features.metric,
@@ -134,7 +201,7 @@ class _Automatic(Supervised):
             ),
             "column_kinds_": {column.name: column.kind for column in table.kept},
             "dropped_columns_": dict(table.left_out),
-            "leaks_": dict(model.leaks),
+            "leaks_": {n: why for n, why in table.left_out.items() if why == BY_GAPS} | model.leaks,
             "curve_": Curve(**vars(model.curve)),
             "tuning_score_": model.curve.error_at(k),
         }
@@ -142,6 +209,7 @@ class _Automatic(Supervised):
             attributes["feature_names_in_"] = np.array(table.header, object)
         if model.output.classes is not None:
             attributes["classes_"] = model.output.classes
+            attributes["threshold_"] = model.threshold
         return attributes
 
     def _to_stored(self, model: TunedModel) -> Any:
@@ -205,7 +273,10 @@ class AutoKNNClassifier(ClassifierSettings, _Automatic, Classifier):
     ----------
     {parameters}
     class_weight : dict or "balanced", optional
-        Scales the votes of each class's rows.
+        Scales each class's votes when a class is picked. The probabilities stay as they are.
+    threshold : float, "f1" or dict, optional
+        For two classes, the share of the vote from which the rarer one is picked. "f1" chooses it
+        on held-out rows, and a dict of one entry says which class is meant.
     any_k : bool, default=False
         Let the chosen k be 1 or even.
 
@@ -213,6 +284,8 @@ class AutoKNNClassifier(ClassifierSettings, _Automatic, Classifier):
     ----------
     classes_ : ndarray
         The classes, in order.
+    threshold_ : dict or None
+        The class that has a threshold, and that threshold.
     {attributes}
 
     Examples

@@ -19,6 +19,7 @@ class Estimator(BaseEstimator, abc.ABC):
 
     _model: Any
     _FIXED_BY_FIT: ClassVar[tuple[str, ...]] = ()  # settings that matter to a restored model
+    _FORMAT: ClassVar[int] = format1.VERSION
     _DOC_PARTS: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -109,7 +110,7 @@ class Estimator(BaseEstimator, abc.ABC):
         # With no device, it opens anywhere.
         settings = self._settings() | stored["settings"] | {"device": None}
         fitted = {name: value for name, value in stored["fitted"].items() if name != "home"}
-        archive.save(path, kind, {"settings": settings, "fitted": fitted})
+        archive.save(path, kind, {"settings": settings, "fitted": fitted}, self._FORMAT)
 
     def __getstate__(self) -> dict[str, Any]:
         state = self.__dict__.copy()
@@ -119,7 +120,7 @@ class Estimator(BaseEstimator, abc.ABC):
             for name, value in state.pop("_derived").items():
                 if name in state and state[name] is value:
                     del state[name]
-            state["_stored"] = {"version": format1.VERSION, **self._content(model)}
+            state["_stored"] = {"version": self._FORMAT, **self._content(model)}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from nearkin.neighbors import weights as kernels
 from nearkin.neighbors.ballots import check_reachable
 from nearkin.neighbors.classes import encode_classes
 from nearkin.neighbors.target_column import are_classes
+from nearkin.neighbors.weights import Weighting
 from nearkin.runtime import tensors
 from nearkin.runtime.threads import slices
 from nearkin.search import alignment, validation
@@ -19,6 +20,13 @@ from nearkin.show.results import Curve
 from nearkin.tables.labels import as_labels
 from nearkin.tuning import sweep
 from nearkin.tuning.folds import folds_of
+from nearkin.tuning.scoring import (
+    AMOUNT_SCORES,
+    CLASS_SCORES,
+    is_class_score,
+    query_weights,
+    scorer_for,
+)
 
 _USUAL_KS = 50
 _SEARCHED_AT_ONCE = 2**22  # neighbours
@@ -32,7 +40,7 @@ def choose_k(
     *,
     groups: Any = None,
     scoring: str | None = None,
-    weights: str = "uniform",
+    weights: Weighting = "uniform",
     any_k: bool = False,
     **search: Any,
 ) -> Curve:
@@ -51,9 +59,10 @@ def choose_k(
         A number of folds shuffles with a fixed seed, and stratifies classes.
     groups : array-like, optional
         Rows of one group are held out together.
-    scoring : {"accuracy", "balanced_accuracy", "brier", "squared_error", "absolute_error"}
-        By default the first for classes, and squared error for amounts.
-    weights : str, default="uniform"
+    scoring : str, optional
+        For classes, "accuracy" (the default), "balanced_accuracy", "brier", "f1", "f1_macro", or
+        "top_2", "top_3" and so on. For amounts, "squared_error" (the default) or "absolute_error".
+    weights : str or callable, default="uniform"
         As for `KNeighborsClassifier`.
     any_k : bool, default=False
         Let the best k for classes be 1 or even.
@@ -82,8 +91,9 @@ def choose_k(
         raise TypeError(
             "choose_k takes rows, not an estimator; for a pipeline, transform them first"
         )
-    if weights not in kernels.NAMES:
-        raise ValueError(f"weights must be one of {', '.join(kernels.NAMES)}, not {weights!r}")
+    if not callable(weights) and weights not in kernels.NAMES:
+        names = ", ".join(kernels.NAMES)
+        raise ValueError(f"weights must be one of {names} or a function, not {weights!r}")
     alignment.check_same_rows(alignment.row_index(X), y=y, groups=groups)
     X, search["metric_params"] = alignment.for_metric(
         X, search.get("metric"), search.get("metric_params")
@@ -99,12 +109,16 @@ def choose_k(
         ([(everyone, everyone)], "leave-one-out") if alone else folds_of(cv, targets, groups)
     )
     tried = _as_ks(ks, min(len(train) for train, _ in folds) - alone)
-    averages, most = sweep.Averages(scoring, classes), int(tried[-1])
+    scorer = scorer_for(scoring, targets)
+    most = int(tried[-1])
     for train, test in folds:
         columns = train if search.get("metric") == "precomputed" else slice(None)
         index = whole if alone else Index(rows[train][:, columns], **search, copy=False)
-        width, known = min(most + (weights in kernels.KERNELS) + alone, len(train)), targets[train]
-        shares = sweep.query_weights(np.ones(len(test)), targets[test], scoring)
+        width, known = (
+            min(most + (str(weights) in kernels.KERNELS) + alone, len(train)),
+            targets[train],
+        )
+        shares = query_weights(np.ones(len(test)), targets[test], scoring)
         for wave in slices(len(test), _SEARCHED_AT_ONCE // width):
             found = map(tensors.to_host, index.query(rows[test[wave]][:, columns], width))
             distances, nearest = without_own(test[wave], *found) if alone else found
@@ -113,8 +127,8 @@ def choose_k(
                 places = sweep.strict_places(
                     distances[some], known[nearest[some]], targets[test[wave][some]], most, classes
                 )
-                averages.add(sweep.losses(places, tried, weights, scoring), shares[wave][some])
-    parts = (tensors.on_device(part, home) for part in (tried, *averages.result(len(targets))))
+                scorer.add(places, sweep.tallies(places, tried, weights), shares[wave][some])
+    parts = (tensors.on_device(part, home) for part in (tried, *scorer.result(len(targets))))
     return Curve(*parts, scoring, method, any_k)  # type: ignore[call-arg]
 
 
@@ -129,7 +143,6 @@ def _as_rows(X: Any) -> Any:
 
 def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, str]:
     labels = np.asarray(as_labels(tensors.to_host(y)))
-    scores = sweep.CLASS_SCORES + sweep.AMOUNT_SCORES
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(
             f"X has {count} rows, so y needs {count} targets, not shape {labels.shape}"
@@ -141,9 +154,10 @@ def _as_targets(y: Any, count: int, scoring: str | None) -> tuple[np.ndarray, st
         )
         amounts = numeric and not (are_classes(labels.astype(float)) or _number_classes(labels))
         scoring = "squared_error" if amounts else "accuracy"
-    if scoring not in scores:
-        raise ValueError(f"scoring must be one of {', '.join(scores)}, not {scoring!r}")
-    if scoring in sweep.CLASS_SCORES:
+    if scoring not in AMOUNT_SCORES and not is_class_score(scoring):
+        names = ", ".join(CLASS_SCORES + AMOUNT_SCORES)
+        raise ValueError(f"scoring must be one of {names}, not {scoring!r}")
+    if is_class_score(scoring):
         classes, codes = encode_classes(labels)
         if len(classes) < 2:
             raise ValueError(f"y has one class, {classes.tolist()[0]!r}, so no k is better")

@@ -90,7 +90,7 @@ def lazy_answer(model: Model, X: Any, question: Question, ask: Callable[[Any], A
         return _spread_answer(model, X, question)
     features, rows = model.features, np.arange(model.samples.size)
     voter = rows[:1] if model.pool.weights is None else rows[model.pool.weights > 0][:1]
-    sample = question(model, features.queries(features.inputs(voter, rows)))
+    sample = model.ask(features.inputs(voter, rows), question)
     if isinstance(sample, list):
         raise ValueError("on Dask, probabilities are given for one target at a time")
     sent = delayed(ask, traverse=False, pure=False)  # It is one key, which a worker fetches once.

@@ -26,7 +26,7 @@ from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import as_record, check_same_rows, row_index
 from nearkin.search.protocol import SPREAD
 from nearkin.search.validation import is_dask
-from nearkin.show.results import Evaluation, Explanation
+from nearkin.show.results import Evaluation, Explanation, as_evaluation
 from nearkin.tables.labels import as_labels
 from nearkin.tuning.evaluation import Predictor, cross_validate, evaluate_on
 from nearkin.tuning.folds import check_one_target, training_folds
@@ -80,8 +80,8 @@ class Supervised(Estimator):
         return model
 
     def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
-        """Return the model to ask about new rows, and their queries."""
-        return model, model.features.queries(self._inputs(model, X))
+        """Return the model to ask about new rows, and their inputs."""
+        return model, self._inputs(model, X)
 
     def _ask(self, X: Any, question: Question) -> Any:
         model = self._current()
@@ -90,7 +90,8 @@ class Supervised(Estimator):
 
             ask = functools.partial(copy.copy(self)._ask, question=question)
             return lazy_answer(model, X, question, ask)
-        return self._delivered(model, question(*self._queries(model, X)), X)
+        asked, inputs = self._queries(model, X)
+        return self._delivered(model, asked.ask(inputs, question), X)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, row_names: Any = None) -> Self:
         """Keep a copy of the rows and their targets, and make any choices that were left open.
@@ -123,11 +124,15 @@ class Supervised(Estimator):
         >>> model.classes_.tolist()
         ['a', 'b']
         """
+        return self._checked_fit(X, y, sample_weight, row_names)
+
+    def _checked_fit(self, X: Any, y: Any, sample_weight: Any, row_names: Any, **more: Any) -> Self:
+        """`more` is for the subclass's `_fit`, and has values for the rows."""
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
-        return self._adopt(self._fit(X, y, to_host(sample_weight), row_names))
+        check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names, **more)
+        return self._adopt(self._fit(X, y, to_host(sample_weight), row_names, **more))
 
     def partial_fit(
         self,
@@ -173,22 +178,33 @@ class Supervised(Estimator):
         >>> model.partial_fit([[20]], ["c"]).classes_.tolist()
         ['a', 'b', 'c']
         """
+        return self._grow(X, y, classes, sample_weight, row_names)
+
+    def _grow(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, row_names: Any, **more: Any
+    ) -> Self:
         classes = classes if self._EXPECTS_CLASSES else None
         with self.__dict__.setdefault("_growth", Lock()).here():
-            if "_model" not in vars(self):
-                first = fitted_on(copy.copy(self), X, y, sample_weight, row_names)
+            if not self.__sklearn_is_fitted__():
+                first = fitted_on(
+                    copy.copy(self), X, y, sample_weight=sample_weight, row_names=row_names, **more
+                )
                 if classes is not None:
                     model = first._current()
                     first._adopt(
                         dataclasses.replace(model, targets=model.targets.expecting(classes))
                     )
                 return self._become(first)
-            check_same_rows(row_index(X), y=y, sample_weight=sample_weight, row_names=row_names)
-            more = self._more_rows(self._model, X, y, to_host(sample_weight), row_names)
+            check_same_rows(
+                row_index(X), y=y, sample_weight=sample_weight, row_names=row_names, **more
+            )
+            rows = self._more_rows(
+                self._fitted_model(), X, y, to_host(sample_weight), row_names, **more
+            )
             live = {
                 n: v for n, v in self._settings().items() if n in ("class_weight", "outlier_label")
             }
-            return self._adopt(self._model.grown(*more, classes, **live))
+            return self._adopt(self._model.grown(*rows, classes, **live))
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Return the targets, the predictions and the weights, on the host."""
@@ -235,7 +251,7 @@ class Supervised(Estimator):
         return Explanation(**vars(evidence_for(model, inputs, tensors.device_of(row))))
 
     def evaluate(
-        self, X: Any = None, y: Any = None, *, cv: Any = None, groups: Any = None
+        self, X: Any = None, y: Any = None, *, cv: Any = None, groups: Any = None, time: Any = None
     ) -> Evaluation:
         """Score the model on rows that it has not seen, beside a baseline.
 
@@ -249,8 +265,12 @@ class Supervised(Estimator):
             Their targets. An automatic model looks by default for its target's column in `X`.
         cv : int, "loo" or a scikit-learn splitter, optional
             By default 5 folds, or one from 50,000 rows up, with repeated rows held out together.
-        groups : array-like, optional
-            A value for each training row. Rows of one group are held out together.
+        groups : array-like, str or False, optional
+            A value for each training row, or a column's name. Rows of one group are held out
+            together. By default, an automatic model's own groups; False is none.
+        time : array-like, str or False, optional
+            The same for dates or numbers, of which the latest fifth are held out. By default, an
+            automatic model's own, or a date along which its target drifts.
 
         Returns
         -------
@@ -271,9 +291,9 @@ class Supervised(Estimator):
         """
         model = self._local() if X is None else self._current()
         if X is None:
-            folds = training_folds(model, cv, groups)
-            return Evaluation(**vars(cross_validate(self._predictor(model), *folds)))
-        if cv is not None or groups is not None:
+            design = training_folds(model, cv, groups, time)
+            return as_evaluation(cross_validate(self._predictor(model), design))
+        if any(given is not None for given in (cv, groups, time)):
             raise ValueError("give either rows to test on, or folds and groups, but not both")
         check_same_rows(row_index(X), y=y)
         check_one_target(model)
@@ -281,7 +301,7 @@ class Supervised(Estimator):
         if y is None:
             raise ValueError("evaluate needs y to go with X")
         y = np.asarray(as_labels(y)).ravel()
-        return Evaluation(**vars(evaluate_on(self._predictor(model), X, y)))
+        return as_evaluation(evaluate_on(self._predictor(model), X, y))
 
     def plot_regions(
         self, ks: Sequence[int] = (1, 5, 25), ax: "Axes | Sequence[Axes] | None" = None
@@ -317,7 +337,13 @@ class Supervised(Estimator):
         return plot_regions(self._local().for_output(0), ks, ax)
 
     def report(
-        self, path: str | os.PathLike[str], new: Any = None, *, cv: Any = None, groups: Any = None
+        self,
+        path: str | os.PathLike[str],
+        new: Any = None,
+        *,
+        cv: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> None:
         """Write one self-contained HTML page on the model.
 
@@ -332,8 +358,12 @@ class Supervised(Estimator):
             New rows, of which the first 20 are explained.
         cv : int, "loo" or a scikit-learn splitter, optional
             By default 5 folds, or one from 50,000 rows up, with repeated rows held out together.
-        groups : array-like, optional
-            A value for each training row. Rows of one group are held out together.
+        groups : array-like, str or False, optional
+            A value for each training row, or a column's name. Rows of one group are held out
+            together. By default, an automatic model's own groups; False is none.
+        time : array-like, str or False, optional
+            The same for dates or numbers, of which the latest fifth are held out. By default, an
+            automatic model's own, or a date along which its target drifts.
 
         Raises
         ------
@@ -351,12 +381,12 @@ class Supervised(Estimator):
 
         model = self._local()
         inputs = None if new is None else self._inputs(model, new)
-        write_report(self._completed(report_on(self._predictor(model), inputs, cv, groups)), path)
+        report = report_on(self._predictor(model), inputs, cv, groups, time)
+        write_report(self._completed(report), path)
 
 
-def fitted_on(estimator: Any, X: Any, y: Any, sample_weight: Any, row_names: Any = None) -> Any:
+def fitted_on(estimator: Any, X: Any, y: Any, **more: Any) -> Any:
     """A subclass's `fit` may take no more than scikit-learn's does."""
-    more = {"sample_weight": sample_weight, "row_names": row_names}
     estimator.fit(X, y, **{name: value for name, value in more.items() if value is not None})
     return estimator
 

@@ -110,16 +110,19 @@ class Voting(ArrayEstimator, Supervised):
     def _predictor(self, model: Any) -> Predictor:
         """A subclass's own `fit` and `predict` are what is tested."""
 
-        def answer(X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-            predicted, classify = to_host(self.predict(X)), model.output.classes is not None
-            return predicted, to_host(self.predict_proba(X)).max(axis=1) if classify else None
+        def answer(X: Any) -> tuple[Any, Any, Any]:
+            predicted = to_host(self.predict(X))
+            if model.output.classes is None:
+                return predicted, None, None
+            shares = to_host(self.predict_proba(X))
+            return predicted, shares.max(axis=1), shares
 
         def refit(rows: np.ndarray) -> Predictor:
             fold, weights = clone(self), model.samples.weights
             if self.metric_params:  # The rows have lost the names by which these were put in order.
                 fold.metric_params = model.settings["metric_params"]
             X, y = model.features.inputs(rows, rows), model.targets.as_given()[rows]
-            fitted_on(fold, X, y, None if weights is None else weights[rows])
+            fitted_on(fold, X, y, sample_weight=None if weights is None else weights[rows])
             return fold._predictor(fold._current())
 
         return Predictor(model, answer, refit)

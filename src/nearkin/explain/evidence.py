@@ -98,7 +98,8 @@ class Evidence:
     @property
     def indices(self) -> Any:
         """The places of the rows that vote."""
-        return on_device(self.nearby.rows[: len(self.nearby.weights)], self.device)
+        voters = self.nearby.rows[: len(self.nearby.weights)]
+        return on_device(self.model.samples.places_of(voters), self.device)
 
     @cached_property
     def rows(self) -> list[Neighbor]:
@@ -109,7 +110,7 @@ class Evidence:
             ranks = ranks[distances.searchsorted(distances)]
         names, voters = list(self.query), len(weights)
         columns = (
-            rows.tolist(),
+            model.samples.places_of(rows).tolist(),
             plain_list(model.samples.labels_of(rows)),
             distances.tolist(),
             ranks.tolist(),
@@ -151,7 +152,19 @@ class Evidence:
     @property
     def is_far(self) -> bool:
         """Whether the query is unusually far from all the training rows."""
-        return bool(self.model.are_far(self.nearby.distances[:1]).any())
+        far = self.model.are_far(self.nearby.distances[:1]).any()
+        return bool(far or self.model.outrun_trend(self.position))
+
+    @property
+    def gaps(self) -> list[str]:
+        """The columns that count, and that the query leaves empty."""
+        return self.model.features.lacking(self.position)
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """The ends of the 90% interval, where the model can calibrate one."""
+        ends = self.model.interval(self.point, self.position)
+        return None if ends is None else tuple(ends.tolist())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = old_pickles.upgraded_explanation(state)
@@ -160,6 +173,7 @@ class Evidence:
 
 def evidence_for(model: Model, inputs: Any, device: Any = None) -> Evidence:
     """Answer one new row by the steps of a prediction, so that the two cannot differ."""
+    model = model.answering(inputs)
     features, pool, output = model.features, model.pool, model.output
     query, point, position = features.locate(inputs)
     near = pool.near(query, model.vote)

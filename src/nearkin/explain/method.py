@@ -28,3 +28,16 @@ def method_of(model: Model) -> str:
         f"by {_metric_name(features)} distance{f' on {kinds} columns' * bool(kinds)}, "
         f"with {_WEIGHTS.get(weighting, f'{weighting} weights')}."
     )
+
+
+def decision_of(model: Model) -> list[str]:
+    """Say how a class is picked, if it is not simply the one with most votes."""
+    factors, classes = model.vote.class_factors, model.output.classes
+    if factors is None or classes is None:
+        return []
+    if len(classes) > 2:
+        return ["Each class's votes are multiplied by its class weight before they are compared."]
+    code = int(factors.argmax())
+    return [
+        f"{classes.tolist()[code]!r} wins from {factors.min() / factors.sum():.1%} of the vote."
+    ]

@@ -1,6 +1,5 @@
 """All that the one-page report tells of a model."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from nearkin.neighbors.model import Model
 from nearkin.tables.table import OptionHint
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.evaluation import Predictor, cross_validate
-from nearkin.tuning.folds import Folds, training_folds
+from nearkin.tuning.folds import Design, training_folds
 from nearkin.tuning.scores import HeldOut, worst_places
 from nearkin.tuning.tuned_model import TunedModel
 
@@ -40,7 +39,9 @@ class Report(NamedTuple):
     cautions: Sequence[str] = ()
 
 
-def report_on(predictor: Predictor, new: Any, cv: Any, groups: Any) -> Report:
+def report_on(
+    predictor: Predictor, new: Any, cv: Any, groups: Any = None, time: Any = None
+) -> Report:
     """`new` is inputs to explain, or None."""
     model = predictor.model
     rows, count = ([], 0) if new is None else model.features.split(new, _MOST_EXPLAINED)
@@ -49,37 +50,32 @@ def report_on(predictor: Predictor, new: Any, cv: Any, groups: Any) -> Report:
     if len(names) <= _MOST_ALIKE:
         fates = [ColumnFate(name, "number", 1.0, "") for name in names]
     try:
-        evaluation, mistakes = _evaluated(predictor, *training_folds(model, cv, groups))
+        evaluation, mistakes = _evaluated(predictor, training_folds(model, cv, groups, time))
     except ValueError as error:
-        if cv is not None or groups is not None:
+        if any(given is not None for given in (cv, groups, time)):
             raise
         return Report(model, str(error), [], explained, count, fates)
     return Report(model, evaluation, mistakes, explained, count, fates)
 
 
-def _evaluated(
-    predictor: Predictor, folds: Folds, method: str
-) -> tuple[HeldOut, list[tuple[int, Evidence]]]:
+def _evaluated(predictor: Predictor, design: Design) -> tuple[HeldOut, list[tuple[int, Evidence]]]:
     """Score the model, and have each of the worst mistakes explained by the fold that made it."""
-    whole, kept = predictor.model, dict[int, Predictor]()
+    whole, folds = predictor.model, design.folds
+    kept: dict[int, Predictor] = {}
+    trains = {id(train) for train, _ in folds} if len(folds) <= _MOST_KEPT else set()
 
     def refit(train: np.ndarray) -> Predictor:
         fold = kept.get(id(train)) or predictor.refit(train)
-        return kept.setdefault(id(train), fold) if len(folds) <= _MOST_KEPT else fold
+        return kept.setdefault(id(train), fold) if id(train) in trains else fold
 
-    held_out, mistakes = cross_validate(predictor._replace(refit=refit), folds, method), []
+    held_out = cross_validate(predictor._replace(refit=refit), design)
+    mistakes = []
     fold_of = np.arange(len(folds)).repeat([len(test) for _, test in folds])
     for place in worst_places(held_out, _MISTAKES):
         row, train = held_out.rows[place : place + 1], folds[fold_of[place]][0]
         fold = refit(train).model.for_output(0)
-        named = dataclasses.replace(
-            fold,
-            features=fold.features.named_after(whole.features, train),
-            targets=fold.targets._replace(name=whole.targets.name),
-            samples=fold.samples._replace(
-                labels=whole.samples.labels_of(train), label_name=whole.samples.label_name
-            ),
-        )
+        used = slice(None) if fold.samples.used is None else fold.samples.used
+        named = fold.named_after(whole, train[used])
         mistakes.append((int(row[0]), evidence_for(named, whole.features.inputs(row, train))))
     return held_out, mistakes
 

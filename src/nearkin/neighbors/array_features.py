@@ -73,9 +73,6 @@ class ArrayFeatures(Features):
     def named_after(self, whole: Self, rows: np.ndarray) -> Self:
         return dataclasses.replace(self, header=whole.header)
 
-    def queries(self, inputs: Any) -> Any:
-        return inputs
-
     def inputs(self, rows: np.ndarray, known: np.ndarray) -> Any:
         return self.points(rows)[:, known] if self.metric == "precomputed" else self.points(rows)
 

@@ -20,6 +20,7 @@ class Vote(NamedTuple):
     share_ties: bool = False
     by_radius: bool = False  # whether all rows within `radius` vote, and not the k nearest
     radius: Any = None
+    class_factors: np.ndarray | None = None  # by which the shares are weighed for the decision
 
 
 class Ballots(NamedTuple):
@@ -32,10 +33,11 @@ class Ballots(NamedTuple):
     weights: np.ndarray | None  # None if all are 1
     of_query: np.ndarray | slice = slice(None)
 
-    def scaled(self, row_weights: np.ndarray | None) -> "Ballots":
-        if row_weights is None:
+    def scaled(self, factors: np.ndarray | None, keys: np.ndarray | None = None) -> "Ballots":
+        """Multiply each vote by the factor of its row, or of its row's key."""
+        if factors is None:
             return self
-        weights = row_weights[self.rows]
+        weights = factors[self.rows if keys is None else keys[self.rows]]
         return self._replace(weights=weights if self.weights is None else weights * self.weights)
 
     def reachable(self) -> "Ballots":

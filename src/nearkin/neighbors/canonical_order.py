@@ -1,13 +1,14 @@
 """The training rows in an order that depends on their values alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.repeats import hashes_of
+from nearkin.search.repeats import row_hashes
 from nearkin.tables.kinds.column import Column
 
+TRAIN, TEST = 1, 2  # the roles of rows in a split
 _DISPUTES = 0.2  # of the sets of equal rows; if more differ in target, none is a repeat
 _CHANCE = 0.05  # equal rows that a row may expect to have, for them to count as coincidence
 
@@ -31,6 +32,7 @@ class Records(NamedTuple):
     weights: np.ndarray
     originals: np.ndarray  # for each row, the first row of which it is a mere repeat, or itself
     order: np.ndarray  # the training row that each is
+    roles: np.ndarray | None = None  # by row and split, if rows are not held out one by one
 
     @property
     def classes(self) -> int:
@@ -44,7 +46,21 @@ class Records(NamedTuple):
     def take(self, rows: np.ndarray) -> "Records":
         """Keep only some rows, which come from `sample`."""
         columns, originals = _Sample(self.columns, rows), np.arange(len(rows))
-        return Records(columns, self.targets[rows], self.weights[rows], originals, self.order[rows])
+        roles = None if self.roles is None else self.roles[rows]
+        return Records(
+            columns, self.targets[rows], self.weights[rows], originals, self.order[rows], roles
+        )
+
+    def testable(self, rows: np.ndarray) -> np.ndarray:
+        """Keep the rows that some split holds out."""
+        return rows if self.roles is None else rows[(self.roles[rows] == TEST).any(axis=1)]
+
+    def splits(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each split's training rows, and the places among `queries` of its test rows."""
+        assert self.roles is not None
+        for roles in self.roles.T:
+            if len(tested := np.flatnonzero(roles[queries] == TEST)):
+                yield np.flatnonzero(roles == TRAIN), tested
 
     def by_training_row(self, values: np.ndarray) -> np.ndarray:
         restored = np.empty_like(values)
@@ -56,33 +72,25 @@ class Records(NamedTuple):
         return self.by_training_row(self.order[self.originals])
 
 
-def _hashes(*columns: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(columns[0]), np.int64)
-    for start in range(0, len(hashes), 2**14):
-        block = np.stack([column[start : start + 2**14] for column in columns], 1, dtype=np.float64)
-        hashes[start : start + 2**14] = hashes_of(np.where(block == block, block + 0.0, np.inf))
-    return hashes
-
-
 def _folded(hashes: np.ndarray) -> np.ndarray:
     return hashes >> 11  # which float64 holds exactly
 
 
 def canonical(columns: list[Column], targets: np.ndarray, weights: np.ndarray) -> Records:
     """Sort the rows and columns, and number the classes, so that no given order matters."""
-    by_values = _folded(_hashes(*(column.values for column in _in_order(columns))))
+    by_values = _folded(row_hashes([column.values for column in _in_order(columns)]))
     if targets.dtype.kind != "f":
         marks = np.zeros(targets.max() + 1, np.int64)
-        np.add.at(marks, targets, _hashes(by_values, weights))
+        np.add.at(marks, targets, row_hashes([by_values, weights]))
         targets = marks.argsort(kind="stable").argsort()[targets]
-    order = _hashes(by_values, targets, weights).argsort(kind="stable")
+    order = row_hashes([by_values, targets, weights]).argsort(kind="stable")
     columns = [column.take(order) for column in _in_order(columns)]
     originals = _originals(columns, by_values[order], targets[order])
     return Records(columns, targets[order], weights[order], originals, order)
 
 
 def _in_order(columns: list[Column]) -> list[Column]:
-    return sorted(columns, key=lambda column: int(_hashes(column.values).sum()))
+    return sorted(columns, key=lambda column: int(row_hashes([column.values]).sum()))
 
 
 def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from nearkin.neighbors.targets import Targets
 from nearkin.search.options import IndexOptions
 from nearkin.search.snapshot import Snapshot
 from nearkin.tables.kinds.column import Column
+from nearkin.tables.table import Table
 
 
 class Comparison(NamedTuple):
@@ -64,10 +65,6 @@ class Features(abc.ABC):
         """Show the columns as `whole` does, of which these are some `rows`."""
 
     @abc.abstractmethod
-    def queries(self, inputs: Any) -> Any:
-        """Return new rows as the search takes them."""
-
-    @abc.abstractmethod
     def inputs(self, rows: np.ndarray, known: np.ndarray) -> Any:
         """Return some training rows, as new rows for a model that is fitted on those `known`."""
 
@@ -93,6 +90,13 @@ class Features(abc.ABC):
     @abc.abstractmethod
     def encode(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Return the coordinates of rows that have these values for `names`."""
+
+    def lacking(self, position: Any) -> list[str]:
+        """Name the columns that count, and that a located row leaves empty."""
+        return []
+
+    def named(self, name: str) -> Column:
+        return self.column(Table(list(self.names), [], file="the model").find(name))
 
     def points_beside(self, rows: np.ndarray, point: Any) -> np.ndarray:
         """Return the coordinates of some training rows and then of a query, in one dense table."""

@@ -12,10 +12,11 @@ from nearkin.neighbors.canonical_order import canonical
 from nearkin.neighbors.features import Features
 from nearkin.neighbors.pool import Pool
 from nearkin.neighbors.samples import Samples
-from nearkin.neighbors.targets import Output, Targets
+from nearkin.neighbors.targets import Output, Targets, decimals_of
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.public import warn
 from nearkin.search.protocol import Search
+from nearkin.tables.kinds.quantity import Quantity
 from nearkin.tables.table import counted
 
 _FAR = 1.25  # times the distance within which nearly every training row has a neighbour
@@ -64,6 +65,16 @@ class Model:
         """Let another search of the same rows find the voters."""
         return dataclasses.replace(self, pool=Pool(search, self.pool.row_count, self.pool.weights))
 
+    def named_after(self, whole: "Model", rows: np.ndarray) -> Self:
+        """Call the rows, columns and target as `whole` does, of which these are some `rows`."""
+        labels, label_name = whole.samples.labels_of(rows), whole.samples.label_name
+        return dataclasses.replace(
+            self,
+            features=self.features.named_after(whole.features, rows),
+            targets=self.targets._replace(name=whole.targets.name),
+            samples=self.samples._replace(labels=labels, label_name=label_name),
+        )
+
     def for_output(self, place: int) -> Self:
         """Return the model of one of the outputs alone."""
         outputs = self.targets.outputs
@@ -81,6 +92,43 @@ class Model:
         """The first output, which explanations and scores take to be the only one."""
         return self.targets.outputs[0]
 
+    def ask(self, inputs: Any, question: Question) -> Any:
+        return question(self, inputs)
+
+    def answering(self, inputs: Any) -> "Model":
+        """Return the model that answers this one row."""
+        return self
+
+    @property
+    def trend(self) -> Quantity | None:
+        """A date along which the target drifts, if the model knows its columns' kinds."""
+        return None
+
+    def outrun_trend(self, position: Any) -> str | None:
+        """Name that date, if a located row's is well outside the known ones."""
+        if (trend := self.trend) is None:
+            return None
+        value = position[list(self.features.names).index(trend.name)]
+        return trend.name if self._outrun(trend, value) else None
+
+    @staticmethod
+    def _outrun(trend: Quantity, values: Any) -> Any:
+        low, high = trend.span
+        margin = (_FAR - 1) * (high - low)
+        return (values < low - margin) | (values > high + margin)
+
+    def interval(self, point: Any, position: Any) -> np.ndarray | None:
+        """Return the ends of a located row's usual interval, if it can be calibrated."""
+        return None
+
+    @cached_property
+    def decimals(self) -> int | None:
+        """The places to which an amount is rounded for people; -3 is to thousands."""
+        return None if self.output.classes is not None else decimals_of(self.output.values)
+
+    def rounded(self, amounts: Any) -> Any:
+        return amounts if self.decimals is None else np.round(amounts, self.decimals) + 0.0
+
     def summarise(self, queries: Any, summary: Summary) -> list[np.ndarray]:
         """Return the summary of all the queries' ballots, for each output."""
         pool = self.pool
@@ -97,6 +145,8 @@ class Model:
         """Return each query's mean or winning code: NaN or NOBODY, where nobody votes."""
         if voters.classes is None:
             return self._narrowed(vote.means(ballots, voters.values), ballots)
+        if (factors := self.vote.class_factors) is not None:
+            ballots = ballots.scaled(factors, voters.values)
         return vote.winners(ballots, voters.values, len(voters.classes), fair=self.vote.share_ties)
 
     def _narrowed(self, amounts: np.ndarray, ballots: Ballots) -> np.ndarray:

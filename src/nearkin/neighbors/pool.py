@@ -192,9 +192,16 @@ class MergedPool(Pool):
     def _is_weighted(self) -> bool:
         return self.distinct.counts is not None or bool((self.records.weights != 1).any())
 
-    def relabelled(self, targets: np.ndarray) -> "MergedPool":
-        """Return the same points, with other targets."""
-        other = MergedPool(self._encode, self.records._replace(targets=targets), self._options)
+    def part(self, rows: np.ndarray) -> "MergedPool":
+        """Return the pool of some of the records."""
+        points, point_of, *_ = self.distinct
+        return MergedPool(lambda: points[point_of[rows]], self.records.take(rows), self._options)
+
+    def relabelled(self, targets: np.ndarray, weights: np.ndarray | None = None) -> "MergedPool":
+        """Return the same points, with other targets, and perhaps other weights."""
+        records = self.records._replace(targets=targets)
+        records = records if weights is None else records._replace(weights=weights)
+        other = MergedPool(self._encode, records, self._options)
         other.distinct = self.distinct
         return other
 

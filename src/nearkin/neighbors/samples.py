@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.neighbors.dependence import Dependence
 from nearkin.tables.labels import joined_labels
 
 
@@ -14,6 +15,9 @@ class Samples(NamedTuple):
     label_name: str = "row"
     used: np.ndarray | None = None  # for each row that was given, whether it is among these
     without_target: int = 0  # how many of the others had no target
+    without_values: int = 0  # and how many had a target, but nothing to go by
+    dependence: Dependence = Dependence()
+    places: np.ndarray | None = None  # of these rows among those of the model that they stand for
 
     def extended(self, more: "Samples") -> "Samples":
         weights = None
@@ -27,10 +31,29 @@ class Samples(NamedTuple):
             if self.used is None or more.used is None
             else np.append(self.used, more.used),
             without_target=self.without_target + more.without_target,
+            without_values=self.without_values + more.without_values,
+            dependence=self.dependence.extended(more.dependence, more.size),
+        )
+
+    def without(self, blank: np.ndarray) -> "Samples":
+        """Leave out the rows that have nothing to go by."""
+        assert self.used is not None
+        rows, used = np.flatnonzero(~blank), self.used.copy()
+        used[used] = ~blank
+        return self._replace(
+            size=len(rows),
+            labels=np.flatnonzero(used) if self.labels is None else self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            used=used,
+            without_values=int(blank.sum()),
+            dependence=self.dependence.take(rows),
         )
 
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(self.size) if self.weights is None else self.weights
+
+    def places_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.places is None else self.places[rows]
 
     def labels_of(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.labels is None else self.labels[rows]

@@ -12,16 +12,16 @@ from nearkin.neighbors.features import Comparison, Features
 from nearkin.neighbors.pool import MergedPool
 from nearkin.neighbors.targets import Targets
 from nearkin.runtime.locks import cached_property
-from nearkin.runtime.public import warn
 from nearkin.search.options import IndexOptions
 from nearkin.tables.block import APART, Block
 from nearkin.tables.encoder import TableEncoder
 from nearkin.tables.kinds.category import IDENTIFYING, UNSEEN
 from nearkin.tables.kinds.column import Column
-from nearkin.tables.raw_column import distinct_texts
+from nearkin.tables.raw_column import RawColumn, distinct_texts
 from nearkin.tables.table import Table
 from nearkin.tables.typed_table import TypedTable
 
+LACKING = "empty in the query"  # the reason for which a reduced model leaves a column out
 _TELLING_ROWS, _CHANCE = 3, 0.01
 
 
@@ -83,16 +83,22 @@ class TableFeatures(Features):
 
     def named_after(self, whole: Self, rows: np.ndarray) -> Self:
         own = {column.name: column for column in self.table.columns}
-        columns = [own.get(column.name) or column.take(rows) for column in whole.table.columns]
+        given = [column for column in whole.table.columns if column.source == column.name]
+        derived = [column for column in self.table.columns if column.source != column.name]
+        columns = [own.get(column.name) or column.take(rows) for column in given] + derived
         left_out = self.table.left_out | whole.table.left_out
         table = dataclasses.replace(self.table, columns=columns, left_out=left_out)
         return dataclasses.replace(self, table=table)
 
-    def queries(self, inputs: Table) -> np.ndarray:
-        values = self.encoder.read(inputs)
-        if not inputs.file and (void := self.void_among(values)):
-            warn(f"X leaves {void} empty, unlike the training rows; fit with drop={void}")
-        return self.encoder.encode(values, self.options.n_jobs)
+    def blank_rows(self, inputs: Table) -> np.ndarray:
+        """Say which new rows have nothing to go by. Mostly, the first column settles that."""
+        blank = np.full(len(inputs), self.encoder.unknown.any())
+        for column in self.encoder.columns:
+            if not blank.any():
+                break
+            if column.source == column.name:
+                blank &= column.are_gaps(column.read(RawColumn(inputs, inputs.find(column.name))))
+        return blank
 
     def void_among(self, values: Sequence[np.ndarray]) -> list[str]:
         """Name the columns that count, and that new rows all leave empty by more than chance."""
@@ -107,12 +113,13 @@ class TableFeatures(Features):
         return [
             column.name
             for place, column in columns.items()
-            if column.with_values(values[place]).gaps.all()
+            if column.source == column.name
+            and column.are_gaps(values[place]).all()
             and column.gaps.mean() ** count < _CHANCE
         ]
 
     def inputs(self, rows: np.ndarray, known: np.ndarray) -> Table:
-        columns = [column.take(rows) for column in self.table.columns]
+        columns = [c.take(rows) for c in self.table.columns if c.source == c.name]
         return Table([column.name for column in columns], columns, labels=rows)
 
     def split(self, inputs: Table, most: int) -> tuple[list[Any], int]:
@@ -134,6 +141,28 @@ class TableFeatures(Features):
     def column(self, place: int) -> Column:
         return self.table.kept[place]
 
+    def named(self, name: str) -> Column:
+        """It may be one that is left out, unless that was on request."""
+        columns = self.table.columns
+        return columns[Table([column.name for column in columns], [], file="the model").find(name)]
+
+    def gaps_at(self, position: np.ndarray) -> np.ndarray:
+        """Say in which of the encoder's columns a located row is empty, as a table of one row."""
+        pairs = zip(self.encoder.columns, position[self._encoded], strict=True)
+        return np.array([[column.are_gaps(value) for column, value in pairs]])
+
+    @cached_property
+    def doubtful_gaps(self) -> np.ndarray:
+        """For each of the encoder's columns, whether a gap there leaves the answer less sure."""
+        complete = np.array([not column.gaps.any() for column in self.encoder.columns])
+        return (self.encoder.unknown | complete) & (self.encoder.weights > 0)
+
+    def lacking(self, position: Any) -> list[str]:
+        empty = np.flatnonzero(self.gaps_at(position)[0] & self.doubtful_gaps)
+        names = {self.encoder.columns[place].source for place in empty.tolist()}
+        left_out = self.table.left_out
+        return [n for n in self.table.header if n in names or left_out.get(n) == LACKING]
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.encoder.encode_rows(rows)
 
@@ -144,8 +173,6 @@ class TableFeatures(Features):
 def records_of(table: TypedTable, targets: np.ndarray, weights: np.ndarray | None) -> Records:
     """Check the rows' weights, and put the rows in their canonical order."""
     weights = np.ones(len(targets)) if weights is None else weights
-    if not ((weights > 0) & (weights < np.inf)).all():
-        raise ValueError("class_weight must be finite and above 0; drop a class's rows instead")
     if not 1e-100 < weights.max() < 1e100:
         raise ValueError(f"the largest sample_weight is {weights.max():g}; rescale them towards 1")
     return canonical(table.kept, targets, weights)

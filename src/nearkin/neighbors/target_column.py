@@ -1,10 +1,14 @@
 """The column to predict: whether it holds classes or amounts, and which rows have one."""
 
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from nearkin.neighbors.dependence import Dependence
 from nearkin.neighbors.samples import Samples, checked_weights
 from nearkin.neighbors.targets import name_of
 from nearkin.runtime.tensors import to_host
@@ -13,9 +17,14 @@ from nearkin.tables.inference import read_column
 from nearkin.tables.kinds.number import NumberColumn
 from nearkin.tables.labels import as_labels, is_missing
 from nearkin.tables.raw_column import RawColumn
+from nearkin.tables.spelling import flags
 from nearkin.tables.table import Table
 
 _MOST_NUMBERED_CLASSES = 20
+_CODE = re.compile(
+    r"(?i:(^|[\W_])(code|id|zip|zipcode|postcode|sku|class|category|label|type|account)$)"
+    r"|[a-z](Code|I[dD]|Class|Category|Label|Type)$"
+)
 _NUMBERS = NumberColumn("", np.empty(0))
 
 
@@ -27,8 +36,24 @@ def are_classes(values: np.ndarray) -> bool:
 
 
 def holds_classes(table: Table, place: int) -> bool:
+    """Whole numbers are classes if they are few, or if they are named or written as codes."""
     column = read_column(table, place)
-    return not column.ordered or are_classes(column.values[~column.gaps])
+    filled = column.values[~column.gaps]
+    if not column.ordered or are_classes(filled):
+        return True
+    if (filled % 1).any() or not (_CODE.search(column.name) or _has_leading_zeros(table, place)):
+        return False
+    if len(np.unique(filled)) > 0.8 * len(filled):
+        tasks = [table.option("task", task) for task in ("classification", "regression")]
+        raise ValueError(
+            f"{column.name!r} looks like codes, but few of them repeat; pass {' or '.join(tasks)}"
+        )
+    return True
+
+
+def _has_leading_zeros(table: Table, place: int) -> bool:
+    texts = RawColumn(table, place).distinct[0]
+    return bool(flags(pc.match_substring_regex(texts, r"^0\d+$")).any())
 
 
 class Labelled(NamedTuple):
@@ -40,11 +65,23 @@ class Labelled(NamedTuple):
     name: str
     place: int | None  # of the target's column, if `y` named one
 
+    def depending(self, dependence: Dependence) -> "Labelled":
+        """`dependence` is that of all the table's rows."""
+        return self._replace(samples=self.samples._replace(dependence=dependence.take(self.rows)))
 
-def labelled_rows(table: Table, y: Any, sample_weight: Any, *, classes: bool) -> Labelled:
-    """`y` is the targets, or the name of the column that holds them."""
+    def without(self, blank: np.ndarray) -> "Labelled":
+        return self._replace(
+            rows=self.rows[~blank], y=self.y[~blank], samples=self.samples.without(blank)
+        )
+
+
+def labelled_rows(
+    table: Table, y: Any, sample_weight: Any, *, classes: bool, markers: Sequence[float] = ()
+) -> Labelled:
+    """`y` is the targets, or the name of their column. `markers` are amounts that mean none."""
     given, name, place = _targets_of(table, y, classes=classes)
     gaps, weights = _gaps_in(given), to_host(sample_weight)
+    gaps = gaps | np.isin(given, markers) if markers else gaps
     used = ~gaps
     if weights is not None:
         weights = checked_weights(weights, len(given), "sample_weight")

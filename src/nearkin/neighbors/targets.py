@@ -1,5 +1,6 @@
 """The training rows' targets: classes or amounts, in one output or several."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,18 @@ def _amounts(column: np.ndarray) -> np.ndarray:
             f"y has {amounts[wrong[0]]} at row {wrong[0]}; a target must not be NaN or infinite"
         )
     return amounts
+
+
+def decimals_of(amounts: np.ndarray) -> int | None:
+    """Find how the amounts were rounded, if they were. A mean of a few steps gets finer ones."""
+    spread = float(np.ptp(amounts) and amounts.std())
+    if not 1e-9 < spread < 1e15:
+        return None
+    coarsest = -math.floor(math.log10(spread / 3))
+    for decimals in range(coarsest, max(coarsest, 0) + 7):
+        if all((part.round(decimals) == part).all() for part in (amounts[:64], amounts)):
+            return decimals
+    return None
 
 
 def name_of(y: Any) -> str:

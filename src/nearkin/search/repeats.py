@@ -1,6 +1,7 @@
 """On a repetitive table, engines hold each distinct row once, and a chain leads to its copies."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,6 +27,15 @@ def _hashes(values: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
 def hashes_of(values: np.ndarray) -> np.ndarray:
     """Hash each row of a C-ordered float64 table."""
     return _hashes(values, np.arange(len(values), dtype=np.int32), 1)
+
+
+def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Hash the rows that these columns make up. Every NaN is alike, and so is either zero."""
+    hashes = np.empty(len(columns[0]), np.int64)
+    for start in range(0, len(hashes), 2**14):
+        block = np.stack([column[start : start + 2**14] for column in columns], 1, dtype=np.float64)
+        hashes[start : start + 2**14] = hashes_of(np.where(block == block, block + 0.0, np.inf))
+    return hashes
 
 
 def equal_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,25 +8,31 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
 from nearkin.show import styles
 from nearkin.show.styles import COLOURS, INK
-from nearkin.tuning.curve import ErrorCurve
+from nearkin.show.text import shown
+from nearkin.tuning.curve import ErrorCurve, in_own_unit
+from nearkin.tuning.evaluation import MOST_CLASSES
+from nearkin.tuning.ranking import rarest
 from nearkin.tuning.scores import HeldOut
 
 _MOST_BARS = 25
 _MOST_CLASSES = 30
 _MOST_POINTS = 5000
+_MOST_BINS = 10
+_BIN_ROWS = 25
 
 
 def plot_curve(curve: ErrorCurve, ax: Any) -> Any:
-    ax, (ks, errors, spreads) = styles.axes_or_new(ax), curve.arrays
+    ax, ks = styles.axes_or_new(ax), curve.arrays[0]
+    name, errors, spreads = in_own_unit(curve)
     band = ax.fill_between(
         ks, np.maximum(errors - spreads, 0), errors + spreads, color=COLOURS[0], alpha=0.15, lw=0
     )
     (line,) = ax.plot(ks, errors, color=COLOURS[0], marker="o", markersize=3)
     best, elbow = curve.best_k, curve.elbow_k
     (ring,) = ax.plot(
-        elbow, curve.error_at(elbow), "s", markersize=13, mfc="none", mew=1.5, color=COLOURS[2]
+        elbow, errors[ks == elbow], "s", markersize=13, mfc="none", mew=1.5, color=COLOURS[2]
     )
-    (star,) = ax.plot(best, curve.error_at(best), "*", markersize=14, color=COLOURS[5])
+    (star,) = ax.plot(best, errors[ks == best], "*", markersize=14, color=COLOURS[5])
     if ks[-1] > 60 and len(ks) < ks[-1] / 2:
         ax.set_xscale("log")
         ax.set_xticks([k for k in (1, 2, 5, 10, 20, 50, 100, 200, 500) if ks[0] <= k <= ks[-1]])
@@ -35,7 +41,8 @@ def plot_curve(curve: ErrorCurve, ax: Any) -> Any:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     entries = [(line, "error"), (band, "± one standard error"), (star, f"best: k = {best}")]
     styles.add_legend(ax, [*entries, (ring, f"elbow: k = {elbow}")], labelspacing=0.8)
-    styles.entitle(ax, f"Error against k ({curve.method})", "k", curve.error_name)
+    styles.entitle(ax, f"Error against k ({curve.method})", "k", name)
+    styles.group_digits(ax.yaxis)
     return ax
 
 
@@ -102,4 +109,33 @@ def _plot_errors(evaluation: HeldOut, ax: Any) -> Any:
     styles.add_legend(ax, [(dots, rows), (line, "exactly right")], loc="upper left")
     name = evaluation.target_name
     styles.entitle(ax, "Predicted against actual", f"actual {name}", f"predicted {name}")
+    styles.group_digits(ax.xaxis)
+    styles.group_digits(ax.yaxis)
+    return ax
+
+
+def plot_calibration(evaluation: HeldOut, ax: Any) -> Any:
+    """Two classes are judged by the rarer one's share, and more by the predicted one's."""
+    if evaluation.probabilities is None or evaluation.classes is None:
+        raise ValueError(f"calibration is drawn for a target of up to {MOST_CLASSES} classes")
+    if len(evaluation.classes) == 2:
+        codes = np.full(len(evaluation.actual), rarest(evaluation.actual))
+        subject = shown(evaluation.classes[codes[0]], 30)
+    else:
+        codes, subject = evaluation.predicted, "the predicted class"
+    shares = evaluation.probabilities[np.arange(len(codes)), codes]
+    count = int(np.clip(len(shares) // _BIN_ROWS, 3, _MOST_BINS))
+    edges = np.unique(np.quantile(shares, np.arange(1, count) / count))
+    bins = np.unique(edges.searchsorted(shares), return_inverse=True)[1]
+    given, seen = (
+        np.bincount(bins, values * evaluation.weights) / np.bincount(bins, evaluation.weights)
+        for values in (shares, evaluation.actual == codes)
+    )
+    spreads = np.sqrt(seen * (1 - seen) / np.bincount(bins))
+    ax = styles.axes_or_new(ax)
+    dots = ax.errorbar(given, seen, spreads, marker="o", color=COLOURS[0], elinewidth=1)
+    line = ax.axline((given[0], given[0]), slope=1, color=INK, lw=1, ls="--")
+    entries = [(dots, "± one standard error"), (line, "calibrated")]
+    styles.add_legend(ax, entries, loc="upper left")
+    styles.entitle(ax, f"Calibration for {subject}", "share of the vote", "how often it was so")
     return ax

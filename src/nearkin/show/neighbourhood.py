@@ -15,6 +15,7 @@ from nearkin.show import styles
 from nearkin.show.plane import MOST_POINTS, Plane, is_flat, plane_for
 from nearkin.show.styles import INK
 from nearkin.show.text import number, shown
+from nearkin.show.worked import answer_of
 
 _MOST_CLASSES = 30  # with a style and a legend entry of their own
 _MOST_RINGS = 500
@@ -108,9 +109,9 @@ def _need_flat(model: Model, plane: Plane | None) -> None:
 def _headline(why: Evidence) -> str:
     if why.votes:
         weights = list(why.votes.values())
-        ratio = f"{number(weights[0], 3)} to {number(sum(weights[1:]), 3)}"
+        ratio = f"{number(weights[0], 3)} of {number(sum(weights), 3)}"
         return f"Predicted {shown(why.prediction, 40)}, by {ratio}"
-    return f"Predicted {shown(why.prediction, digits=5)}" if why.neighbors else "No row is in reach"
+    return f"Predicted {answer_of(why)}" if why.neighbors else "No row is in reach"
 
 
 def _around(places: np.ndarray, margin: float = 0.07) -> Window:

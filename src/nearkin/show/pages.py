@@ -13,7 +13,7 @@ from nearkin.explain.method import method_of
 from nearkin.explain.report import Report
 from nearkin.show import scores
 from nearkin.show.text import number, shown
-from nearkin.show.worked import worked
+from nearkin.show.worked import answer_of, worked
 from nearkin.storage.atomic import replacing
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.scores import HeldOut
@@ -31,18 +31,19 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(worked=worked, scores=scores, picture=_picture, method_of=method_of)
+    environment.globals.update(worked=worked, scores=scores, picture=_picture)
+    environment.globals.update(method_of=method_of, answer_of=answer_of)
     environment.filters.update(plain=plain, shown=shown, number=number)
     return environment
 
 
-def _picture(subject: Any, height: float = 4.0) -> str:
+def _picture(subject: Any, height: float = 4.0, *, calibration: bool = False) -> str:
     """Draw a curve, an evaluation or an explanation, as the address of an SVG image."""
     from nearkin.show import charts, neighbourhood, pictures
 
     plots: dict[type, Callable[..., Any]] = {
         ErrorCurve: charts.plot_curve,
-        HeldOut: charts.plot_evaluation,
+        HeldOut: charts.plot_calibration if calibration else charts.plot_evaluation,
         Evidence: neighbourhood.plot_neighbourhood,
     }
     plot = next(plot for kind, plot in plots.items() if isinstance(subject, kind))

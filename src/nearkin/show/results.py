@@ -3,6 +3,7 @@
 Matplotlib and Jinja are slow to import, so each is loaded when it is first needed.
 """
 
+import dataclasses
 import importlib.util
 import json
 from collections.abc import Sequence
@@ -79,13 +80,20 @@ class Evaluation(HeldOut):
     standard_error : float
         Of the score.
     scores, baselines : dict
-        These and other measures, by name.
+        These and other measures, by name. AUC and average precision are those of the rarer of two
+        classes, or the mean over more.
+    shuffled : Evaluation or None
+        Where whole groups or later rows were held out, the score with rows held out at random.
+    precision, recall : dict
+        For each class, the share that is right of the rows that were given it, and that have it.
     found : dict
         For each class, how many of its rows were named rightly, and how many it has.
     rows, actual, predicted : ndarray
         The held-out rows and their targets. For classes, the last two are places in `classes`.
     confidence : ndarray or None
         Each predicted class's share of the vote.
+    probabilities : ndarray or None
+        Every class's share, if there are at most 100.
 
     Examples
     --------
@@ -118,8 +126,42 @@ class Evaluation(HeldOut):
 
         return plot_evaluation(self, ax)
 
+    def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw how often a class was right, against its share of the vote.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        ValueError
+            If the target is an amount, or has over 100 classes.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> model = nearkin.KNeighborsClassifier(1).fit([[0, 0], [9, 9]], ["low", "high"])
+        >>> ax = model.evaluate([[1, 1], [7, 7]], ["low", "high"]).plot_calibration()
+        """
+        from nearkin.show.charts import plot_calibration
+
+        return plot_calibration(self, ax)
+
     def __repr__(self) -> str:
         return scores.as_text(self)
+
+
+def as_evaluation(held_out: HeldOut) -> Evaluation:
+    fields = {field.name: getattr(held_out, field.name) for field in dataclasses.fields(held_out)}
+    fields["shuffled"] = held_out.shuffled and as_evaluation(held_out.shuffled)
+    return Evaluation(**fields)
 
 
 @public
@@ -142,6 +184,10 @@ class Explanation(Evidence):
         The query's cells, by column.
     is_far : bool
         Whether the query is unusually far from all the training rows.
+    gaps : list of str
+        The columns that count, and that the query leaves empty.
+    interval : pair of float or None
+        For `AutoKNNRegressor`, the ends of the 90% interval.
 
     Examples
     --------
@@ -265,7 +311,8 @@ class Explanation(Evidence):
         Returns
         -------
         dict
-            `prediction`, `votes`, `is_far`, `method`, `query`, `neighbors` and `runners_up`.
+            `prediction`, `votes`, `interval`, `is_far`, `gaps`, `method`, `query`, `neighbors` and
+            `runners_up`.
 
         Examples
         --------
@@ -277,7 +324,9 @@ class Explanation(Evidence):
         return {
             "prediction": self.prediction,
             "votes": [{"class": label, "weight": weight} for label, weight in self.votes.items()],
+            "interval": self.interval,
             "is_far": self.is_far,
+            "gaps": self.gaps,
             "method": method_of(self.model),
             "query": self.query,
             "neighbors": [row._asdict() for row in self.neighbors],

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
+from matplotlib.ticker import MaxNLocator
 
 from nearkin.show.fonts import fit_fonts
 from nearkin.show.text import shown
@@ -75,3 +76,13 @@ def add_legend(ax: Any, entries: list[tuple[Any, Any]], **style: Any) -> None:
 
 def add_colour_bar(ax: Any, marks: Any, name: str) -> None:
     as_typed(ax.figure.colorbar(marks, ax=ax).ax.set_ylabel(shown(name, 45)))
+
+
+def group_digits(axis: Any) -> None:
+    """Write large amounts with thousands separators, and not as multiples of a power of ten."""
+    if (
+        10_000 <= abs(axis.get_view_interval()).max() < 1e12
+        and np.ptp(axis.get_view_interval()) > 20
+    ):
+        axis.set_major_formatter("{x:,.0f}")
+        axis.set_major_locator(MaxNLocator(5))

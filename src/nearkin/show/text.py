@@ -17,17 +17,19 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def shown(value: Any, most: int = 0, digits: int = 7) -> str:
+def shown(value: Any, most: int = 0, digits: int = 7, *, grouped: bool = False) -> str:
     """Write a cell as text, cut to `most` columns if that is given."""
     if isinstance(value, float):
-        return "" if value != value else number(value, digits)
+        return "" if value != value else number(value, digits, grouped=grouped)
     text = "" if value is None else harmless(str(value))
     return cells.set_cell_size(text, most - 1) + "…" if 0 < most < cell_len(text) else text
 
 
-def number(value: float, digits: int = 4) -> str:
-    """Whole digits are never rounded away."""
-    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+def number(value: float, digits: int = 4, *, grouped: bool = False) -> str:
+    """Whole digits are never rounded away. They are `grouped` from five up, which spares years."""
+    comma = "," if grouped and abs(value) >= 10_000 else ""
+    whole = 10 ** (digits - 1) <= abs(value) < 1e15
+    return format(value, f"{comma}.0f" if whole else f"{comma}.{digits}g")
 
 
 def widths_of(rows: Sequence[Sequence[str]]) -> list[int]:

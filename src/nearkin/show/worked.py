@@ -4,8 +4,11 @@ import math
 import shutil
 from typing import NamedTuple
 
+import numpy as np
+
 from nearkin.explain.evidence import Evidence, Neighbor
-from nearkin.explain.method import method_of
+from nearkin.explain.method import decision_of, method_of
+from nearkin.neighbors.model import Model
 from nearkin.show.text import in_columns, number, shown, widths_of
 
 _MOST_VOTERS = 25
@@ -29,11 +32,12 @@ class Worked(NamedTuple):
         """Keep only so many of the rows' own columns."""
         return self._rearranged([*range(_FIXED + values), len(self.header) - 1])
 
-    def for_scrolling(self) -> "Worked":
+    def for_page(self) -> "Worked":
         """Bring forward what makes up each distance, if it would be out of sight."""
-        last = len(self.header) - 1
-        wide = last > _FIXED + _LEAST_COLUMNS
-        return self._rearranged([*range(_FIXED), last, *range(_FIXED, last)]) if wide else self
+        last, early = len(self.header) - 1, _FIXED + _LEAST_COLUMNS
+        return (
+            self._rearranged([*range(early), last, *range(early, last)]) if last > early else self
+        )
 
     def _rearranged(self, kept: list[int]) -> "Worked":
         header, query, *rows = (
@@ -52,21 +56,25 @@ def _is_embedding(why: Evidence) -> bool:
 
 
 def _columns(why: Evidence) -> list[str]:
-    """What tells rows apart comes first, and then what counts most in their distances."""
+    """What tells rows apart comes first, then what matters most, then what sets these apart."""
     names, features = list(why.query), why.model.features
     identifiers = [features.identifier.name] if features.identifier else []
-    if len(names) <= 8:
+    weighted = features.importances is not None and np.ptp(features.importances) > 0
+    if len(names) <= (_LEAST_COLUMNS if weighted else 8):
         return names
     if _is_embedding(why):
         return identifiers
     if features.importances is not None:
         sizes = dict(zip(features.names, features.importances.tolist(), strict=True))
-        sizes |= {name: 1 + share for name, share in _cited(why).items()}
-        sizes |= dict.fromkeys(identifiers, math.inf)
+        heaviest = sorted(sizes, key=lambda name: -sizes[name])[: _LEAST_COLUMNS * weighted]
+        sizes |= {name: max(sizes.values()) + share for name, share in _cited(why).items()}
+        first = identifiers + heaviest
         names = [name for name in names if any(row.values[name] is not None for row in why.rows)]
     else:
         sizes = {name: sum(row.shares.get(name, 0) for row in why.rows) for name in names}
-    return sorted(names, key=lambda name: -sizes.get(name, -1))[:_MOST_COLUMNS]
+        first = []
+    others = sorted((n for n in names if n not in first), key=lambda name: -sizes.get(name, -1))
+    return (first + others)[:_MOST_COLUMNS]
 
 
 def _cited(why: Evidence) -> dict[str, float]:
@@ -83,18 +91,25 @@ def _made_of(row: Neighbor, most: int) -> str:
     return ", ".join(f"{shown(name, most)} {share:.0%}" for name, share in parts)
 
 
-def worked(why: Evidence, order: str = "distance", most: int = 60) -> Worked:
-    """`most` is the width of one cell."""
+def worked(
+    why: Evidence, order: str = "distance", most: int = 60, *, grouped: bool = False
+) -> Worked:
+    """`most` is the width of one cell. Amounts that are `grouped` have thousands separators."""
     if order not in ("distance", "row"):
         raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-    model, names, notes, bare = why.model, _columns(why), [], _is_embedding(why)
+    model, names, bare = why.model, _columns(why), _is_embedding(why)
+    notes = _certainty(why, grouped=grouped)
+    features = model.features  # Only a table shows columns that it does not measure, such as IDs.
+    measured = set(names if features.importances is None else features.names) if grouped else set()
     most = max(most, _SENTENCE) if bare else most
     listed = why.neighbors[:_MOST_VOTERS] + why.runners_up
     if order == "row":
         listed.sort(key=lambda row: row.row)
     if (unlisted := len(why.neighbors) - _MOST_VOTERS) > 0:
         notes.append(f"{unlisted:,} more rows vote, and are not listed.")
-    if why.is_far:
+    if trend := model.outrun_trend(why.position):
+        notes.append(f"This is a guess: its {shown(trend, 30)} is well outside the known rows'.")
+    elif why.is_far:
         notes.append(
             f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
             f"of training rows have another within {number(model.pool.usual_distance or 0)}."
@@ -105,9 +120,9 @@ def worked(why: Evidence, order: str = "distance", most: int = 60) -> Worked:
             number(row.distance),
             str(row.rank),
             "yes" if row.votes else "no",
-            shown(row.target, most),
+            shown(row.target, most, grouped=grouped and model.output.classes is None),
             number(row.weight, 3) if row.votes else "",
-            *(shown(row.values[name], most) for name in names),
+            *(shown(row.values[name], most, grouped=name in measured) for name in names),
             "" if bare else _made_of(row, most),
         ]
         for row in listed
@@ -124,15 +139,43 @@ def worked(why: Evidence, order: str = "distance", most: int = 60) -> Worked:
         *(shown(name, most) for name in names),
         "distance is from" * any(row[-1] for row in rows),
     ]
-    query = ["query", *[""] * (_FIXED - 1), *(shown(why.query[name], most) for name in names), ""]
+    cells = [shown(why.query[name], most, grouped=name in measured) for name in names]
+    query = ["query", *[""] * (_FIXED - 1), *cells, ""]
     numeric = {1, 2, 5} | ({4} if model.output.classes is None else set())
     for place, name in enumerate(names, _FIXED):
         if any(isinstance(row.values[name], int | float) for row in listed):
             numeric.add(place)
-    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally_of(why), notes)
+    tally = _tally(why, grouped=grouped)
+    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally, notes)
 
 
-def tally_of(why: Evidence) -> str:
+def answer_of(why: Evidence, *, grouped: bool = True) -> str:
+    if why.model.output.classes is not None:
+        return shown(why.prediction)
+    return _amount(why.model, why.prediction, grouped=grouped)
+
+
+def _amount(model: Model, value: float, *, grouped: bool) -> str:
+    """Write an amount rounded as the targets were."""
+    digits = 6 if model.decimals is None else 15
+    return shown(float(model.rounded(value)), digits=digits, grouped=grouped)
+
+
+def _certainty(why: Evidence, *, grouped: bool) -> list[str]:
+    lines = decision_of(why.model)
+    if why.interval:
+        low, high = (_amount(why.model, end, grouped=grouped) for end in why.interval)
+        answer = answer_of(why, grouped=grouped)
+        lines.append(f"About {answer}, and 9 times in 10 from {low} to {high}.")
+    if gaps := why.gaps:
+        names = ", ".join(shown(name, 30) for name in gaps[:_MOST_TERMS]) + ", …" * (
+            len(gaps) > _MOST_TERMS
+        )
+        lines.append(f"The query has no {names}, so the answer rests on its other columns.")
+    return lines
+
+
+def _tally(why: Evidence, *, grouped: bool) -> str:
     if not why.neighbors:
         answer = shown(why.prediction)
         return "No row is in reach" + (f": {answer}" if answer else ", so there is no answer")
@@ -145,7 +188,11 @@ def tally_of(why: Evidence) -> str:
         ]
         tally = ", ".join(terms[:_MOST_TERMS] + ["…"] * (len(terms) > _MOST_TERMS))
         rule = "nearer, or else the first," if why.model.vote.share_ties else "first"
-        tied = len(weights) > 1 and math.isclose(weights[0], weights[1], rel_tol=1e-12)
+        tied = (
+            why.model.vote.class_factors is None
+            and len(weights) > 1
+            and math.isclose(weights[0], weights[1], rel_tol=1e-12)
+        )
         return (
             f"{tally}: {'class ' * numbered}{shown(why.prediction)}"
             + f" (the {rule} class wins a tie)" * tied
@@ -153,14 +200,13 @@ def tally_of(why: Evidence) -> str:
     voters = [row for row in why.neighbors if row.weight]
     plain = all(row.weight == 1 for row in voters)
     terms = [
-        number(row.target, 6)
-        if plain
-        else f"{number(row.weight, 3)} \N{MULTIPLICATION SIGN} {number(row.target, 6)}"
+        f"{number(row.weight, 3)} \N{MULTIPLICATION SIGN} " * (not plain)
+        + number(row.target, 6, grouped=grouped)
         for row in voters[:_MOST_TERMS]
     ]
     terms += [f"{len(voters) - _MOST_TERMS:,} more terms"] * (len(voters) > _MOST_TERMS)
     total = number(math.fsum(row.weight for row in voters))
-    return f"({' + '.join(terms)}) / {total} = {number(why.prediction, 6)}"
+    return f"({' + '.join(terms)}) / {total} = {number(why.prediction, 6, grouped=grouped)}"
 
 
 def as_text(why: Evidence, order: str, width: int | None) -> str:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nearkin.storage.atomic import replacing
-from nearkin.storage.format1 import VERSION
+from nearkin.storage.format2 import VERSION
 from nearkin.storage.values import decode, encode
 
 _HEADER, _ZIP64 = 30, 20  # bytes before a member's name, and of its 64-bit sizes
@@ -34,9 +34,12 @@ def _aligned(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return member
 
 
-def save(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
+def save(
+    path: str | os.PathLike[str], kind: str, content: dict[str, Any], version: int = 1
+) -> None:
+    """`version` is the first format that has all of this content."""
     arrays: list[np.ndarray] = []
-    manifest = {"version": VERSION, "kind": kind, "content": encode(content, arrays, kind)}
+    manifest = {"version": version, "kind": kind, "content": encode(content, arrays, kind)}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):

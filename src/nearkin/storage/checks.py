@@ -48,10 +48,11 @@ def _is_of(value: Any, kind: Any) -> bool:
         return kind is Any or (isinstance(value, kind) and (kind is not int or type(value) is int))
     if not isinstance(value, outer):
         return False
-    items = [*value, *value.values()] if outer is dict else value
+    if outer is dict:
+        return all(_is_of(k, inner[0]) and _is_of(v, inner[1]) for k, v in value.items())
     if inner[0] is str:  # A column may have a million levels.
-        return set(map(type, items)) <= {str}
-    return all(_is_of(item, inner[0]) for item in items)
+        return set(map(type, value)) <= {str}
+    return all(_is_of(item, inner[0]) for item in value)
 
 
 def check_array(

@@ -1,13 +1,15 @@
 """Turn a table's rows into the points between which distances are measured."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.threads import for_each, slices, thread_count
 from nearkin.tables.block import APART, Block
+from nearkin.tables.imputation import Imputer
 from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
 from nearkin.tables.kinds.scale import short
 from nearkin.tables.raw_column import RawColumn
@@ -36,33 +38,65 @@ class TableEncoder:
     """The encodings of some columns, side by side, and weighted for a Minkowski distance."""
 
     def __init__(
-        self, columns: Sequence[Column], encodings: list[Encoding], weights: np.ndarray, p: float
+        self,
+        columns: Sequence[Column],
+        encodings: list[Encoding],
+        weights: np.ndarray,
+        p: float,
+        imputer: Imputer | None = None,
     ) -> None:
+        """A column with unknown cells among its own gets one more coordinate, for the doubt."""
         self.columns, self.encodings, self.weights, self.p = columns, encodings, weights, p
-        widths = np.where(weights > 0, [encoding.width for encoding in encodings], 0)
-        self.owners = np.arange(len(widths)).repeat(widths)  # the column of each coordinate
+        self.imputer = imputer
+        self._widths = np.where(weights > 0, [encoding.width for encoding in encodings], 0)
+        self._doubted = (
+            imputer.has_unknown & (weights > 0) if imputer else np.zeros(len(weights), bool)
+        )
+        self.owners = np.arange(len(weights)).repeat(self._widths + self._doubted)  # by coordinate
         self._latest_header: tuple[list[str], np.ndarray] = ([], np.empty(0, int))
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], scaling: str, p: float) -> "TableEncoder":
-        """Give every column the same weight."""
-        encodings = [column.fit_encoding(scaling) for column in columns]
-        return cls(columns, encodings, np.ones(len(columns)), p)
+    def of(
+        cls, columns: Sequence[Column], encodings: list[Encoding], unknown: np.ndarray
+    ) -> "TableEncoder":
+        """Give every column the same weight. In the `unknown` ones, a gap is estimated."""
+        plain = cls(columns, encodings, np.ones(len(columns)), 2.0)
+        imputer = Imputer(columns, plain.encode, plain.owners, unknown)
+        return cls(columns, encodings, plain.weights, plain.p, imputer)
 
-    def weighted(self, weights: np.ndarray) -> "TableEncoder":
-        return TableEncoder(self.columns, self.encodings, weights, self.p)
+    @classmethod
+    def fit(
+        cls, columns: Sequence[Column], scaling: str, p: float, telling_gaps: Collection[str] = ()
+    ) -> "TableEncoder":
+        """In the columns of `telling_gaps`, being empty is a value. Elsewhere a gap is unknown."""
+        marked = [column.name in telling_gaps for column in columns]
+        pairs = zip(columns, marked, strict=True)
+        encodings = [column.fit_encoding(scaling, marks_gaps=marks) for column, marks in pairs]
+        return cls.of(columns, encodings, ~np.array(marked)).weighted(np.ones(len(columns)), p)
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """Whether a gap in each column is unknown, and not a value."""
+        return cast(Imputer, self.imputer).unknown
+
+    def weighted(self, weights: np.ndarray, p: float | None = None) -> "TableEncoder":
+        return TableEncoder(self.columns, self.encodings, weights, p or self.p, self.imputer)
 
     def updated(self, columns: Iterable[Column]) -> "TableEncoder":
         """Follow the columns of the same names. Scales stay, and new levels are taken in."""
         by_name = {column.name: column for column in columns}
         own = [by_name[column.name] for column in self.columns]
-        pairs = zip(own, self.encodings, strict=True)
-        encodings = [column.updated_encoding(encoding) for column, encoding in pairs]
-        return TableEncoder(own, encodings, self.weights, self.p)
+        parts = zip(own, self.encodings, self.unknown.tolist(), strict=True)
+        encodings = [c.updated_encoding(each, marks_gaps=not unknown) for c, each, unknown in parts]
+        return self.of(own, encodings, self.unknown).weighted(self.weights, self.p)
 
     @cached_property
     def _plain(self) -> np.ndarray:
         return np.array([column.reads_numbers_as_they_are for column in self.columns])
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     def read(self, table: Table) -> Sequence[np.ndarray]:
         """Return a new table's values for each of the columns, which are found by name."""
@@ -71,8 +105,14 @@ class TableEncoder:
             places = places_in(table, self.columns)
             self._latest_header = table.names, places
 
+        read: dict[str, np.ndarray] = {}
+
         def values(own: int) -> np.ndarray:
-            return self.columns[own].read(RawColumn(table, int(places[own])))
+            column = self.columns[own]
+            if column.source not in read:
+                raw = RawColumn(table, int(places[own]))
+                read[column.source] = self._by_name[column.source].read(raw)
+            return column.derive(read[column.source])
 
         if isinstance(table.cells, Block) and not table.spelling.missing:
             slots = table.cells.slots[places]
@@ -84,18 +124,19 @@ class TableEncoder:
         return list(map(values, range(len(places))))
 
     @cached_property
-    def _writers(self) -> list[Writer]:
+    def _factors(self) -> np.ndarray:
         pairs = zip(self.encodings, self.weights.tolist(), strict=True)
-        factors = np.array(
-            [short(weight * each.contrast ** (1 / self.p)) for each, weight in pairs]
-        )
+        return np.array([short(weight * each.contrast ** (1 / self.p)) for each, weight in pairs])
+
+    @cached_property
+    def _writers(self) -> list[Writer]:
         by_type: dict[type[Encoding], list[int]] = {}
         for place in np.flatnonzero(self.weights > 0).tolist():
             by_type.setdefault(type(self.encodings[place]), []).append(place)
         return [
             kind.writer(
                 [self.encodings[place] for place in places],
-                Slots(np.array(places), self.owners.searchsorted(places), factors[places]),
+                Slots(np.array(places), self.owners.searchsorted(places), self._factors[places]),
             )
             for kind, places in by_type.items()
         ]
@@ -103,21 +144,45 @@ class TableEncoder:
     def encode_rows(self, rows: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
         """Return the points of some of the columns' own rows."""
         picked: Any = [_Picked(column.values, rows) for column in self.columns]
-        return self.encode(picked, n_jobs)
+        return self.encode(picked, n_jobs, own=True)
 
-    def encode(self, values: Sequence[np.ndarray], n_jobs: int | None = 1) -> np.ndarray:
-        """Return the points of the rows that have these values for each of the columns."""
-        points = np.empty((len(values[0]), len(self.owners)))
+    def encode(
+        self, values: Sequence[np.ndarray], n_jobs: int | None = 1, *, own: bool = False
+    ) -> np.ndarray:
+        """Return the points of the rows that have these values for each of the columns.
+
+        The doubt about a gap sets one of the columns' `own` rows back from every query.
+        """
+        points = np.zeros((len(values[0]), len(self.owners)))
         narrow = len(self.owners) <= _NARROW
 
         def fill(rows: slice) -> None:
             # Few columns are quicker to write one after another, and then to turn.
-            turned = np.empty(points[rows].shape[::-1]) if narrow else points[rows].T
+            turned = np.zeros(points[rows].shape[::-1]) if narrow else points[rows].T
             for write in self._writers:
                 write(turned, values, rows)
             if narrow:
                 points[rows] = turned.T
+            if self.imputer and (not own or self._doubted.any()):
+                self._estimate_gaps(self.imputer, points[rows], values, rows, own=own)
 
         runs = slices(len(points), max(1024, 2**19 // len(self.owners)))
         for_each(runs, thread_count(n_jobs), fill)
         return points
+
+    def _estimate_gaps(
+        self, imputer: Imputer, points: np.ndarray, values: Any, rows: slice, *, own: bool
+    ) -> None:
+        gaps = imputer.gaps_in(values, rows) & imputer.unknown
+        if not len(some := np.flatnonzero(gaps[:, self.weights > 0].any(axis=1))):
+            return
+        gaps = gaps[some]
+        means, errors = imputer.estimate([cells[rows][some] for cells in values], gaps)
+        for place in np.flatnonzero(gaps.any(axis=0) & (self.weights > 0)).tolist():
+            empty, width = gaps[:, place], self._widths[place]
+            start, theirs = self.owners.searchsorted(place), imputer.owners == place
+            factor = self._factors[place] / short(math.sqrt(self.encodings[place].contrast))
+            points[some[empty], start : start + width] = means[:, theirs][empty] * factor
+            if own:
+                doubt = np.linalg.norm(errors[:, theirs][empty], axis=1)
+                points[some[empty], start + width] = doubt * factor

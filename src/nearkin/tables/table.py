@@ -19,6 +19,8 @@ OptionHint = Callable[..., str]
 
 
 def as_argument(name: str, *values: Any) -> str:
+    if name in ("task", "threshold", "time"):  # These take one value, and the others a list.
+        return f"{name}={values[0]!r}"
     return f"{name}={list(values)}" if values else name
 
 

@@ -39,7 +39,7 @@ class TypedTable:
         names, width = list(self.header), len(table.names)
         if self.set_aside and width == len(names) + 1:
             names.insert(*self.set_aside)
-        if table.named and width != len(names) and all(table.matches(c.name) for c in self.kept):
+        if table.named and width != len(names) and all(table.matches(c.source) for c in self.kept):
             return table
         table = table.renamed(names)
         if self.named:
@@ -51,22 +51,40 @@ class TypedTable:
     def extended(self, table: Table) -> "TypedTable":
         """Append the rows of an aligned table, in which a column that is left out may be absent."""
         places_in(table, self.kept)
-        columns = []
-        for column in self.columns:
-            try:
-                columns.append(column.extended(RawColumn(table, table.find(column.name))))
-            except ValueError:
-                if column.name not in self.left_out:
-                    raise
-                gaps = np.full(len(table), column.gap, column.values.dtype)
-                columns.append(column.with_values(np.append(column.values, gaps)))
-        return dataclasses.replace(self, columns=columns)
+        columns: dict[str, Column] = {}
+        for column in self.columns:  # A derived column comes after its source.
+            if column.source == column.name:
+                columns[column.name] = self._extended(column, table)
+            else:
+                columns[column.name] = column.with_values(
+                    column.derive(columns[column.source].values)
+                )
+        return dataclasses.replace(self, columns=list(columns.values()))
+
+    def _extended(self, column: Column, table: Table) -> Column:
+        try:
+            return column.extended(RawColumn(table, table.find(column.name)))
+        except ValueError:
+            if column.name not in self.left_out:
+                raise
+        gaps = np.full(len(table), column.gap, column.values.dtype)
+        return column.with_values(np.append(column.values, gaps))
+
+    def take(self, rows: np.ndarray) -> "TypedTable":
+        return dataclasses.replace(self, columns=[c.take(rows).tidied() for c in self.columns])
+
+    def leaving_out(self, reasons: dict[str, str | None]) -> "TypedTable":
+        """Leave out more columns, or use one again if its reason is None."""
+        merged = self.left_out | reasons
+        left_out = {name: reason for name in self.header if (reason := merged.get(name))}
+        return dataclasses.replace(self, left_out=left_out)
 
 
 def places_in(table: Table, columns: Sequence[Column]) -> np.ndarray:
     """Find each of the columns in a new table."""
-    places = np.array([table.find(column.name) for column in columns])
-    if len(np.unique(places)) < len(places):  # Of two names that differ in case, one is absent.
-        absent = {column.name for column in columns} - set(table.names)
+    sources = [column.source for column in columns]
+    places = np.array([table.find(name) for name in sources])
+    if len(np.unique(places)) < len(set(sources)):  # Of two that differ in case, one is absent.
+        absent = set(sources) - set(table.names)
         raise ValueError(f"{table.source} has no column {min(absent)!r}")
     return places

@@ -5,10 +5,11 @@ exp(-distance). Sums avoid BLAS, whose rounding would depend on its threads.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from nearkin.neighbors.canonical_order import Records
+from nearkin.neighbors.canonical_order import TRAIN, Records
 from nearkin.runtime.threads import slices
 from nearkin.search.index import Index
 from nearkin.search.results import without_own
@@ -37,16 +38,20 @@ def learn_weights(records: Records, encoder: TableEncoder, n_jobs: int | None) -
     groups, ratios = _groups(encoder.weights, count)
     columns, owners = groups.max() + 1, groups[plain.owners]
     coordinates *= ratios.astype(np.float32)[plain.owners, None]
-    size = min(count, _QUERIES, max(_LEAST_QUERIES, 2**17 // columns))
+    testable = records.testable(np.arange(count))
+    size = min(len(testable), _QUERIES, max(_LEAST_QUERIES, 2**17 // columns))
     rounds = 4 if count < 2 * _QUERIES else 7
     first = np.empty(columns)
     first[groups] = np.log(encoder.weights / ratios)
     logs, mean, square = first.copy(), np.zeros(columns), np.zeros(columns)
-    terms = np.empty((columns, size, min(_VOTERS, count - 1)), np.float32)
+    others = count - 1 if records.roles is None else (records.roles == TRAIN).sum(axis=0).min()
+    terms = np.empty((columns, size, min(_VOTERS, others)), np.float32)
     for turn in range(rounds):
-        queries = np.arange(turn * size, (turn + 1) * size) % count
+        queries = testable[np.arange(turn * size, (turn + 1) * size) % len(testable)]
         weights = np.exp(logs - logs.max())[groups] * ratios
-        rows = _voters(points * weights.astype(np.float32)[plain.owners], queries, p, n_jobs)
+        weighted = points * weights.astype(np.float32)[plain.owners]
+        rows = _voters(weighted, records, queries, terms.shape[2], p=p, n_jobs=n_jobs)
+        del weighted  # It is as large as a wide table.
         _fill_terms(terms, coordinates, owners, queries, rows, p)
         error = (_brier_slope if records.classes else _squares_slope)(records, queries, rows)
         for step in range(turn * _STEPS + 1, (turn + 1) * _STEPS + 1):
@@ -75,12 +80,19 @@ def _groups(weights: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return groups, ratios
 
 
-def _voters(points: np.ndarray, queries: np.ndarray, p: int, n_jobs: int | None) -> np.ndarray:
-    index = Index(points, p=p, n_jobs=n_jobs, copy=False)
-    k, voters = min(_VOTERS + 1, len(points)), []
-    for some in slices(len(queries), wide_queries_at_once(points)):
-        voters.append(without_own(queries[some], *index.query(points[queries[some]], k))[1])
-    return np.concatenate(voters)
+def _voters(
+    points: np.ndarray, records: Records, queries: np.ndarray, k: int, **search: Any
+) -> np.ndarray:
+    """Find each query's k nearest among the rows that may vote on it."""
+    index, voters = Index(points, **search, copy=False), np.empty((len(queries), k), np.int64)
+    if records.roles is None:
+        for some in slices(len(queries), wide_queries_at_once(points)):
+            voters[some] = without_own(queries[some], *index.query(points[queries[some]], k + 1))[1]
+        return voters
+    for train, tested in records.splits(queries):
+        among = np.isin(np.arange(len(points)), train)
+        voters[tested] = index.query(points[queries[tested]], k, among=among).indices
+    return voters
 
 
 def _fill_terms(

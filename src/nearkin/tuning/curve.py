@@ -1,19 +1,13 @@
 """The validation error of each k, and what to make of it."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.runtime.tensors import to_host
-from nearkin.tuning.sweep import CLASS_SCORES
+from nearkin.tuning.scoring import error_name, is_class_score
 
-ERROR_NAMES = {
-    "accuracy": "share misclassified",
-    "balanced_accuracy": "balanced share misclassified",
-    "brier": "Brier score",
-    "squared_error": "mean squared error",
-    "absolute_error": "mean absolute error",
-}
 _ELBOW = 0.1  # of the error's whole fall, still to come
 
 
@@ -30,7 +24,7 @@ class ErrorCurve:
 
     @property
     def error_name(self) -> str:
-        return ERROR_NAMES[self.scoring]
+        return error_name(self.scoring)
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,7 +66,7 @@ class ErrorCurve:
     def _eligible(self) -> np.ndarray:
         """For classes, one neighbour must not decide and two classes must not tie."""
         ks = self.arrays[0]
-        odd = (ks % 2 == 1) & (ks >= 3) & (self.scoring in CLASS_SCORES) & (not self.any_k)
+        odd = (ks % 2 == 1) & (ks >= 3) & is_class_score(self.scoring) & (not self.any_k)
         return odd if odd.any() else ~odd
 
     @property
@@ -93,17 +87,44 @@ class ErrorCurve:
         if errors.min() < self.error_at(self.best_k) * (1 - 1e-12):
             k = ks[errors.argmin()]
             why = "one neighbour would decide" if k == 1 else "two classes could tie"
-            notes.append(f"k={k} scored better ({errors.min():.4g}), but then {why}.")
+            notes.append(
+                f"k={k} scored better ({figure(in_own_unit(self).errors.min())}), but then {why}."
+            )
         if self.best_k == ks[self._eligible][-1] and len(ks) > 1:
             notes.append("The best k is the last one tried, so a larger one may be better still.")
         return notes
 
     def __repr__(self) -> str:
-        (ks, _, spreads), best = self.arrays, self.best_k
+        ks, best = self.arrays[0], self.best_k
+        readable = in_own_unit(self)
         headline = (
-            f"The best k is {best}, with a {self.error_name} of {self.error_at(best):.4g} "
-            f"± {spreads[ks == best][0]:.2g} ({self.method}, k from {ks[0]} to {ks[-1]}). "
-            f"The elbow is at k={self.elbow_k}."
+            f"The best k is {best}, with {error_words(self, best)} "
+            f"± {figure(readable.spreads[ks == best][0], 2)} ({self.method}, k from {ks[0]} to "
+            f"{ks[-1]}). The elbow is at k={self.elbow_k}."
         )
         caveat = "That score chose k, so it flatters it."
         return "\n".join([headline, *self.notes, caveat])
+
+
+class Readable(NamedTuple):
+    name: str
+    errors: np.ndarray
+    spreads: np.ndarray
+
+
+def in_own_unit(curve: ErrorCurve) -> Readable:
+    """People know what an error of 300,000 is, and not what its square is."""
+    _, errors, spreads = curve.arrays
+    if curve.scoring != "squared_error":
+        return Readable(curve.error_name, errors, spreads)
+    roots = np.sqrt(errors)
+    return Readable(f"root {curve.error_name}", roots, spreads / np.where(roots > 0, 2 * roots, 1))
+
+
+def error_words(curve: ErrorCurve, k: int) -> str:
+    name, errors, _ = in_own_unit(curve)
+    return f"a {name} of {figure(errors[curve.arrays[0] == k][0])}"
+
+
+def figure(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:.{digits}g}"

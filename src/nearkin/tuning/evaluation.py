@@ -1,28 +1,31 @@
 """Answer rows that took no part in fitting or tuning, from a test table or from folds."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from nearkin.neighbors.classes import check_comparable
 from nearkin.neighbors.model import Model
 from nearkin.runtime.threads import for_each
-from nearkin.tuning.folds import Folds
+from nearkin.tuning.folds import Design
 from nearkin.tuning.scores import HeldOut
+
+MOST_CLASSES = 100  # for all their shares to be kept beside the answers
 
 
 class Predictor(NamedTuple):
     """A model, with its estimator's own ways to answer and to fit."""
 
     model: Model
-    answer: Callable[[Any], tuple[np.ndarray, np.ndarray | None]]  # predictions, and their shares
+    answer: Callable[[Any], tuple[Any, Any, Any]]  # predictions, their shares, and all the shares
     refit: Callable[[np.ndarray], "Predictor"]  # on some of the training rows alone
     threads: int = 1  # for folds
 
 
 def evaluate_on(predictor: Predictor, X: Any, y: np.ndarray) -> HeldOut:
-    model, (predicted, confidence) = predictor.model, predictor.answer(X)
+    model = predictor.model
+    predicted, confidence, shares = predictor.answer(X)
     if len(y) != len(predicted):
         raise ValueError(f"X has {len(predicted)} rows, but y has {len(y)}")
     classes = model.output.classes
@@ -39,37 +42,60 @@ def evaluate_on(predictor: Predictor, X: Any, y: np.ndarray) -> HeldOut:
         classes,
         np.ones(len(y)),
         model.targets.name,
+        _widened(shares, model, classes),
     )
 
 
-def cross_validate(predictor: Predictor, folds: Folds, method: str) -> HeldOut:
-    model, parts = predictor.model, dict[int, Any]()
-    targets, classes = model.output
+class _Fold(NamedTuple):
+    rows: np.ndarray
+    predicted: np.ndarray
+    guessed: np.ndarray
+    confidence: np.ndarray | None
+    shares: np.ndarray | None
 
-    def hold_out(fold: int) -> None:
-        train, test = folds[fold]
+
+def cross_validate(predictor: Predictor, design: Design) -> HeldOut:
+    model = predictor.model
+    targets, classes = model.output
+    parts: list[Any] = [None] * len(design.folds)
+
+    def hold_out(place: int) -> None:
+        train, test = design.folds[place]
         try:
-            answer = predictor.refit(train).answer
-            predicted, confidence = answer(model.features.inputs(test, train))
+            fold = predictor.refit(train)
+            predicted, confidence, shares = fold.answer(model.features.inputs(test, train))
         except ValueError as error:
             raise ValueError(f"with {len(test)} of the rows held out, {error}") from None
         guessed = np.full(len(test), _guess(model, train))
-        parts[fold] = test, _coded(predicted, classes), guessed, confidence
+        shares = _widened(shares, fold.model, classes)
+        parts[place] = _Fold(test, _coded(predicted, classes), guessed, confidence, shares)
 
-    for_each(range(len(folds)), predictor.threads, hold_out)
-    tests, answers, guesses, shares = zip(*map(parts.get, range(len(folds))), strict=True)
-    rows = np.concatenate(tests)
+    for_each(range(len(parts)), predictor.threads, hold_out)
+    fields = zip(*parts, strict=True)
+    whole = _Fold._make(None if each[0] is None else np.concatenate(each) for each in fields)
     return HeldOut(
-        method,
-        rows,
-        targets[rows],
-        np.concatenate(answers),
-        np.concatenate(guesses),
-        None if classes is None else np.concatenate(shares),
+        design.method,
+        whole.rows,
+        targets[whole.rows],
+        whole.predicted,
+        whole.guessed,
+        whole.confidence,
         classes,
-        model.samples.weights_or_ones()[rows],
+        model.samples.weights_or_ones()[whole.rows],
         model.targets.name,
+        whole.shares,
+        None if design.groups is None else design.groups[whole.rows],
+        design.shuffled and cross_validate(predictor, design.shuffled),
     )
+
+
+def _widened(shares: np.ndarray | None, model: Model, classes: Any) -> np.ndarray | None:
+    """Give the classes that the model has not met a share of 0."""
+    if shares is None or len(classes) > MOST_CLASSES:
+        return None
+    wide = np.zeros((len(shares), len(classes)))
+    wide[:, _coded(cast(np.ndarray, model.output.classes), classes)] = shares
+    return wide
 
 
 def _coded(answers: np.ndarray, classes: np.ndarray | None) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""A tuned model in format 1, and back."""
+"""A tuned model in format 2, and back."""
 
+import itertools
 from typing import Any, cast
 
 import numpy as np
@@ -7,18 +8,22 @@ import numpy as np
 from nearkin.neighbors import weights as kernels
 from nearkin.neighbors.ballots import Vote
 from nearkin.neighbors.canonical_order import Records
+from nearkin.neighbors.dependence import Dependence
 from nearkin.neighbors.samples import Samples
 from nearkin.neighbors.table_features import TableFeatures, options_for
 from nearkin.neighbors.targets import Output, Targets
-from nearkin.storage import archive, format1
+from nearkin.storage import archive, format1, format2
 from nearkin.storage.checks import check_array, check_fields, in_schema_order, record_of, require
 from nearkin.tables.encoder import TableEncoder
 from nearkin.tables.inference import KINDS
 from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.cycle import CYCLES
 from nearkin.tables.kinds.scale import SCALINGS
 from nearkin.tables.typed_table import TypedTable
-from nearkin.tuning.curve import ERROR_NAMES, ErrorCurve
-from nearkin.tuning.settings import METRICS
+from nearkin.tuning.curve import ErrorCurve
+from nearkin.tuning.fitting import fit_without
+from nearkin.tuning.scoring import AMOUNT_SCORES, is_class_score
+from nearkin.tuning.settings import METRICS, ClassifierSettings, TableSettings
 from nearkin.tuning.tuned_model import TunedModel
 
 _KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
@@ -27,17 +32,19 @@ _KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
 def save_model(path: str, model: TunedModel) -> None:
     """Write the file that the estimator would, without the time that scikit-learn takes to load."""
     content = {"settings": model.settings, "fitted": to_stored(model)}
-    archive.save(path, _KINDS[model.output.classes is not None], content)
+    archive.save(path, _KINDS[model.output.classes is not None], content, format2.VERSION)
 
 
 def load_model(path: str) -> TunedModel:
     with archive.opened(path) as (kind, content):
         if kind not in _KINDS.values():
             raise archive.WrongKind(f"{path} holds a {kind}, which only Python can use")
-        return from_stored(content["fitted"], content["settings"], classify=kind == _KINDS[True])
+        classify = kind == _KINDS[True]
+        settings = (ClassifierSettings if classify else TableSettings)(**content["settings"])
+        return from_stored(content["fitted"], vars(settings), classify=classify)
 
 
-def to_stored(model: TunedModel) -> format1.TunedModel:
+def to_stored(model: TunedModel) -> format2.TunedModel:
     features, records = model.features, model.pool.records
     table, encoder, samples = features.table, features.encoder, model.samples
     return {
@@ -69,13 +76,20 @@ def to_stored(model: TunedModel) -> format1.TunedModel:
         "row_weights": records.by_training_row(records.weights),
         "originals": model.originals,
         "leaks": model.leaks,
+        "unknown_gaps": [c.name for c in itertools.compress(encoder.columns, encoder.unknown)],
+        "dependence": record_of(samples.dependence, format2.Dependence),
+        "rows_without_values": samples.without_values,
+        "target_markers": list(model.target_markers),
+        "class_factors": model.vote.class_factors,
+        "threshold": model.threshold,
     }
 
 
 def from_stored(
-    stored: format1.TunedModel, settings: dict[str, Any], *, classify: bool
+    stored: format2.TunedModel, settings: dict[str, Any], *, classify: bool
 ) -> TunedModel:
-    check_fields(stored, format1.TunedModel)
+    stored = format2.upgraded(stored)
+    check_fields(stored, format2.TunedModel)
     _check_rows(stored, classify=classify)
     _check_choices(stored)
     training, order = stored["training"], stored["order"]
@@ -94,27 +108,32 @@ def from_stored(
         training["label_name"],
         training["used"],
         training["rows_without_target"],
+        stored["rows_without_values"],
+        Dependence(*in_schema_order(stored["dependence"], format2.Dependence)),
     )
     return TunedModel(
         features,
         pool,
         Targets((output,), training["target_name"]),
         samples,
-        Vote(stored["k"], stored["kernel"], share_ties=True),
+        Vote(stored["k"], stored["kernel"], share_ties=True, class_factors=stored["class_factors"]),
         settings,
         ErrorCurve(*in_schema_order(stored["curve"], format1.Curve)),
         stored["leaks"],
+        fit_without,
+        stored["target_markers"],
+        stored["threshold"],
     )
 
 
-def _features(stored: format1.TunedModel, **search: Any) -> TableFeatures:
+def _features(stored: format2.TunedModel, **search: Any) -> TableFeatures:
     training, (metric, p) = stored["training"], stored["distance"]
-    kinds, columns = {kind.kind: kind for kind in KINDS}, dict[str, Column]()
+    kinds, columns = {kind.kind: kind for kind in (*KINDS, *CYCLES)}, dict[str, Column]()
     for fields in training["columns"]:
         name, values = fields["name"], fields["values"]
         require(fields["kind"] in kinds and values.shape == stored["order"].shape, name)
         columns[name] = kinds[fields["kind"]](name, values, fields["levels"], fields["unit"])
-        require(columns[name].is_sound(), name)
+        require(columns[name].is_sound() and columns[name].source in columns, name)
     place = training["target_place"]
     table = TypedTable(
         training["header"],
@@ -125,16 +144,18 @@ def _features(stored: format1.TunedModel, **search: Any) -> TableFeatures:
         None if place is None else (place, training["target_name"]),
     )
     require(sorted(stored["names"]) == sorted(column.name for column in table.kept), "columns")
-    require(set(stored["names"]) <= set(table.header), "columns")
+    sources = {column.source for column in table.kept}
+    require(sources <= set(table.header) & set(stored["names"]), "columns")
     used = [columns[name] for name in stored["names"]]
     encodings = [c.restore_encoding(each) for c, each in zip(used, stored["codings"], strict=True)]
-    encoder = TableEncoder(used, encodings, stored["column_weights"], p)
+    unknown = np.isin(stored["names"], stored["unknown_gaps"])
+    encoder = TableEncoder.of(used, encodings, unknown).weighted(stored["column_weights"], p)
     return TableFeatures(
         table, encoder, metric, options_for(metric, p, **search), stored["scaling"]
     )
 
 
-def _check_rows(stored: format1.TunedModel, *, classify: bool) -> None:
+def _check_rows(stored: format2.TunedModel, *, classify: bool) -> None:
     training, count = stored["training"], len(stored["order"])
     classes, labels, used = training["classes"], training["labels"], training["used"]
     require(classify == (classes is not None), "classes")
@@ -147,19 +168,26 @@ def _check_rows(stored: format1.TunedModel, *, classify: bool) -> None:
         check_array(rows, "order of rows", "i", count, 0, count)
     for weights in (stored["row_weights"], training["sample_weights"]):
         check_array(np.ones(count) if weights is None else weights, "weights", "f", count, 0)
+    if (groups := stored["dependence"]["groups"]) is not None:
+        check_array(groups, "groups", "i", count, 0)
+    if (times := stored["dependence"]["times"]) is not None:
+        require(times.shape == (count,) and times.dtype == float, "times")
+    if (factors := stored["class_factors"]) is not None:
+        check_array(factors, "class factors", "f", 0 if classes is None else len(classes), 0)
     require(np.bincount(stored["order"]).max() == 1, "order of rows")
     require(labels is None or labels.shape == (count,), "labels")
     require(used.dtype == bool and used.ndim == 1 and used.sum() == count, "used rows")
 
 
-def _check_choices(stored: format1.TunedModel) -> None:
+def _check_choices(stored: format2.TunedModel) -> None:
     curve, ks = stored["curve"], stored["curve"]["ks"]
     check_array(stored["column_weights"], "column weights", "f", len(stored["codings"]), 0)
     require(
         stored["scaling"] in SCALINGS and stored["kernel"] in kernels.NAMES, "scaling or kernel"
     )
     require(stored["distance"][0] in METRICS, "metric")
-    require(stored["k"] in ks and curve["scoring"] in ERROR_NAMES, "curve")
+    require(curve["scoring"] in AMOUNT_SCORES or is_class_score(curve["scoring"]), "curve")
+    require(stored["k"] in ks, "curve")
     check_array(ks, "curve", "i", len(curve["errors"]), 1, len(stored["order"]) + 1)
     for errors in (curve["errors"], curve["standard_errors"]):
         require(errors.shape == ks.shape and errors.dtype == float, "curve")

@@ -1,14 +1,13 @@
 """The vote of every k from one list of neighbours."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.neighbors.vote import TIED
-from nearkin.neighbors.weights import KERNELS, beyond_last, by_name
+from nearkin.neighbors.weights import KERNELS, beyond_last, by_name, settled
 
-CLASS_SCORES = ("accuracy", "balanced_accuracy", "brier")
-AMOUNT_SCORES = ("squared_error", "absolute_error")
 _FEW_CLASSES = 48
 
 
@@ -29,6 +28,11 @@ class Places(NamedTuple):
     amounts: np.ndarray  # (classes, places, queries); for amounts, the weight and weight x target
     truths: np.ndarray
     fair: bool
+    met: np.ndarray | None = None  # by seat and query, the class, if each query has its own seats
+
+    def classes_in(self, seats: np.ndarray) -> np.ndarray:
+        """The last axis of `seats` is the queries'."""
+        return seats if self.met is None else self.met[seats, np.arange(len(self.truths))]
 
 
 def check_spread(targets: np.ndarray) -> None:
@@ -49,15 +53,17 @@ def wide_queries_at_once(points: np.ndarray) -> int:
 
 def _renumbered(
     owners: np.ndarray, labels: np.ndarray, truths: np.ndarray, classes: int
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, np.ndarray, int, np.ndarray | None]:
     """Of very many classes, count for each query only those that it meets, in the same order."""
     if classes <= _FEW_CLASSES:
-        return labels, truths, classes
+        return labels, truths, classes, None
     everyone = np.arange(len(truths))
     keys = np.append((owners * classes + labels).ravel(), everyone * classes + truths)
     met, places = np.unique(keys, return_inverse=True)
     places -= np.searchsorted(met, everyone * classes)[keys // classes]
-    return places[: labels.size].reshape(labels.shape), places[labels.size :], places.max() + 1
+    seated = np.zeros((places.max() + 1, len(truths)), np.int64)
+    seated[places, keys // classes] = keys % classes
+    return places[: labels.size].reshape(labels.shape), places[labels.size :], len(seated), seated
 
 
 def strict_places(
@@ -70,8 +76,9 @@ def strict_places(
     padded[padded == np.inf] = np.nan
     if not classes:
         return Places(padded, np.stack([voting, targets * voting]), truths, False)
-    targets, truths, classes = _renumbered(np.arange(len(truths)), targets, truths, classes)
-    return Places(padded, (targets == np.arange(classes)[:, None, None]) & voting, truths, False)
+    targets, truths, classes, met = _renumbered(np.arange(len(truths)), targets, truths, classes)
+    votes = (targets == np.arange(classes)[:, None, None]) & voting
+    return Places(padded, votes, truths, False, met)
 
 
 def shared_places(lists: Lists, truths: np.ndarray, k: int, classes: int) -> Places:
@@ -80,8 +87,9 @@ def shared_places(lists: Lists, truths: np.ndarray, k: int, classes: int) -> Pla
     opens = np.append(True, (np.diff(owners) != 0) | (np.diff(lists.distances) != 0))
     ties, heads = opens.cumsum() - 1, np.flatnonzero(opens)
     sizes, slots = np.bincount(ties, lists.counts).astype(np.int64), len(heads) + 1
+    met = None
     if classes:
-        labels, truths, classes = _renumbered(owners, lists.values, truths, classes)
+        labels, truths, classes, met = _renumbered(owners, lists.values, truths, classes)
         totals = np.bincount(labels * slots + ties, lists.weights, classes * slots)
     else:
         totals = np.stack([np.bincount(ties, part, slots) for part in lists[-2:]])
@@ -93,12 +101,14 @@ def shared_places(lists: Lists, truths: np.ndarray, k: int, classes: int) -> Pla
     tie_at[np.arange(len(seated)) - np.searchsorted(mine, np.arange(count))[mine], mine] = seated
     means = totals.reshape(-1, slots) / np.append(np.maximum(sizes, 1), 1)
     distances = np.append(lists.distances[heads], np.nan)[tie_at]
-    return Places(distances, means.take(tie_at[:k], axis=1), truths, True)
+    return Places(distances, means.take(tie_at[:k], axis=1), truths, True, met)
 
 
-def tallies(places: Places, ks: np.ndarray, weighting: str) -> np.ndarray:
+def tallies(places: Places, ks: np.ndarray, weighting: Any) -> np.ndarray:
     """Return the tally of each class, for each k and each query."""
     distances, amounts = places.distances, places.amounts
+    if callable(weighting):
+        return np.stack([_function_tally(places, k, weighting) for k in ks.tolist()], axis=1)
     if weighting in KERNELS:  # each k has its own bandwidth
         return np.stack([_kernel_tally(places, k, weighting) for k in ks.tolist()], axis=1)
     if weighting == "distance":
@@ -119,49 +129,26 @@ def _kernel_tally(places: Places, k: int, kernel: str) -> np.ndarray:
     return np.einsum("ckq,kq->cq", places.amounts[:, :k], weights)
 
 
-def losses(places: Places, ks: np.ndarray, weighting: str, score: str) -> np.ndarray:
-    """Return the loss of each k on each query. The Brier score is summed over the classes."""
-    tally, truths = tallies(places, ks, weighting), places.truths
-    if score in AMOUNT_SCORES:
-        errors = tally[1] / tally[0] - truths
-        return errors * errors if score == "squared_error" else abs(errors)
-    right = (np.arange(len(tally))[:, None] == truths)[:, None]
-    if score == "brier":
-        misses = tally / tally.sum(axis=0) - right
-        return np.einsum("ckq,ckq->kq", misses, misses)
+def _function_tally(places: Places, k: int, function: Callable[[Any], Any]) -> np.ndarray:
+    """As in a prediction, the function is given the k distances of each query."""
+    distances = places.distances[:k].T
+    voting = ~np.isnan(distances)
+    given = np.asarray(function(np.where(voting, distances, np.inf)), np.float64)
+    if given.shape != distances.shape or not (given >= 0).all(where=voting):
+        raise ValueError("the weights function must give a weight from 0 up for each distance")
+    owners = np.arange(len(distances)).repeat(k)
+    flat = np.where(voting, given, 0).ravel()
+    weights = settled(flat, owners, len(distances), level_if_none=False).reshape(-1, k)
+    if not weights.any(axis=1).all():
+        raise ValueError(f"the weights function gives all {k} neighbours of a row no weight")
+    return np.einsum("ckq,qk->cq", places.amounts[:, :k], weights)
+
+
+def leaders(places: Places, tally: np.ndarray) -> np.ndarray:
+    """Say which classes lead, for each k and each query. The first of them wins."""
     most = tally.max(axis=0)
     leading = tally >= (most * TIED if places.fair else most)
     if places.fair:
         nearest = np.where(places.amounts > 0, places.distances[:-1], np.inf).min(axis=1)[:, None]
         leading &= nearest == np.where(leading, nearest, np.inf).min(axis=0)
-    earlier = (np.arange(len(tally))[:, None] < truths)[:, None]
-    return (~(leading & right).any(axis=0) | (leading & earlier).any(axis=0)).astype(np.float64)
-
-
-def query_weights(weights: np.ndarray, truths: np.ndarray, score: str) -> np.ndarray:
-    """Return what each query counts for in the mean loss. They add up to 1."""
-    if score == "balanced_accuracy":
-        weights = weights / np.bincount(truths, weights)[truths]
-    return weights / weights.sum()
-
-
-class Averages:
-    """The weighted mean of the losses for each k, and its standard error."""
-
-    def __init__(self, score: str, classes: int) -> None:
-        self._unit = 0.5 if score == "brier" and classes == 2 else 1.0  # as in scikit-learn
-        self._sums: list[np.ndarray] = []
-        self._weight = self._squared_weight = 0.0
-
-    def add(self, losses: np.ndarray, weights: np.ndarray) -> None:
-        weighted = losses * weights
-        self._sums.append(np.stack([weighted.sum(axis=1), np.einsum("kq,kq->k", weighted, losses)]))
-        self._weight += weights.sum()
-        self._squared_weight += (weights * weights).sum()
-
-    def result(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row that was tried several times still counts once among the `rows`."""
-        means, squares = np.sum(self._sums, axis=0) / self._weight
-        count = min(rows, self._weight**2 / self._squared_weight)
-        spreads = np.sqrt(np.maximum(squares - means * means, 0) / max(count - 1, 1))
-        return means * self._unit, spreads * self._unit
+    return leading

@@ -1,76 +1,278 @@
-"""A model of a table whose choices were made by leave-one-out, with the evidence for them."""
+"""A model of a table whose choices were made on held-out rows, with the evidence for them."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from nearkin.neighbors import vote
 from nearkin.neighbors.ballots import Ballots
-from nearkin.neighbors.model import Model
+from nearkin.neighbors.canonical_order import Records
+from nearkin.neighbors.dependence import Dependence
+from nearkin.neighbors.model import Model, Question, Summary
 from nearkin.neighbors.pool import MergedPool
+from nearkin.neighbors.samples import Samples
 from nearkin.neighbors.table_features import TableFeatures
 from nearkin.neighbors.target_column import Labelled, labelled_rows
 from nearkin.neighbors.targets import Output
 from nearkin.runtime.locks import cached_property
+from nearkin.runtime.public import warn
 from nearkin.tables.conversion import cells_of
+from nearkin.tables.imputation import Imputer
 from nearkin.tables.kinds.category import CategoryColumn
+from nearkin.tables.kinds.quantity import Quantity
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.table import Table
-from nearkin.tuning.choices import QUERIES
+from nearkin.tuning.choices import QUERIES, ROWS
 from nearkin.tuning.curve import ErrorCurve
+from nearkin.tuning.decision import by_threshold, class_factors
+from nearkin.tuning.evaluation import MOST_CLASSES
+from nearkin.tuning.held_out_votes import held_out_errors, held_out_tallies
 from nearkin.tuning.intervals import Calibration
-from nearkin.tuning.leave_one_out import held_out_errors
+from nearkin.tuning.relevance import relevance
+from nearkin.tuning.structure import time_that_matters, tuning_roles
+
+_MOST_KEY_COLUMNS = 6
+_MOST_LACKING = 2  # of those; each such set that is found empty costs one more fit
+_KEY_SHARE = 0.03  # of all the columns' strength
+INTERVAL = np.array([0.05, 0.95])  # the one that files and explanations show
+
+
+class Queries(NamedTuple):
+    points: np.ndarray
+    gaps: np.ndarray  # by row and by the encoder's column
+    values: Sequence[np.ndarray] = ()  # of each such column
+
+
+class Answers(NamedTuple):
+    predicted: np.ndarray
+    far: np.ndarray
+    with_gaps: np.ndarray
+    confidence: np.ndarray | None = None  # the predicted class's share
+    shares: np.ndarray | None = None  # of every class
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TunedModel(Model):
+    """A row that lacks a key column is answered by a model that was tuned without that column."""
+
     features: TableFeatures
     pool: MergedPool
     curve: ErrorCurve
     leaks: dict[str, str]  # by column, how it gives the target away
+    fit_without: Callable[["TunedModel", Collection[str]], "TunedModel"]
+    target_markers: Sequence[float] = ()
+    threshold: dict[Any, float] | None = None
+
+    def grown(
+        self, inputs: Any, y: np.ndarray, more: Samples, classes: Any, **settings: Any
+    ) -> Self:
+        grown = super().grown(inputs, y, more, classes, class_weight=None)
+        merged = self.settings | settings
+        return dataclasses.replace(grown, settings=merged).decided(self.threshold)
+
+    def decided(self, threshold: Any) -> Self:
+        """Settle how the shares of the vote are turned into a class."""
+        if threshold is None:
+            factors = class_factors(self.output, self.samples, self.settings.get("class_weight"))
+            return self.voting(class_factors=factors)
+        factors, threshold = by_threshold(self.output, threshold, self._held_out_shares)
+        return dataclasses.replace(self.voting(class_factors=factors), threshold=threshold)
+
+    def _held_out_shares(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        records = self._records
+        rows = records.testable(records.sample(ROWS))
+        votes = held_out_tallies(self.pool, records, rows, self.vote.k, str(self.vote.weighting))
+        return records.targets[rows], records.weights[rows], votes / votes.sum(axis=0)
+
+    @cached_property
+    def _records(self) -> Records:
+        records = self.pool.records
+        return records._replace(roles=tuning_roles(self.samples.dependence.take(records.order)))
 
     @cached_property
     def originals(self) -> np.ndarray:
         return self.pool.records.training_originals()
 
     @cached_property
+    def _key_columns(self) -> np.ndarray:
+        """The few columns that count so much that no estimate of them will do, strongest first."""
+        encoder, records = self.features.encoder, self.pool.records
+        sample = records.sample(ROWS)
+        columns = [column.take(records.order[sample]) for column in encoder.columns]
+        told = relevance(records.take(sample)._replace(columns=columns))
+        parts = encoder.weights**2, told * (encoder.weights > 0) + 1e-9
+        strengths = sum(part / part.sum() for part in parts) / np.float64(2)
+        order = np.argsort(-strengths, kind="stable")
+        strong = strengths[order] >= _KEY_SHARE * strengths.sum()
+        return order[strong & encoder.unknown[order]][:_MOST_KEY_COLUMNS]
+
+    @cached_property
+    def _reduced(self) -> dict[frozenset[str], "TunedModel"]:
+        return {}
+
+    def _without(self, places: np.ndarray) -> "TunedModel":
+        names = frozenset(self.features.encoder.columns[place].source for place in places)
+        if names and names not in self._reduced:
+            self._reduced.setdefault(names, self.fit_without(self, names))
+        return self._reduced[names] if names else self
+
+    def _read(self, table: Table) -> tuple[Sequence[np.ndarray], np.ndarray]:
+        encoder = self.features.encoder
+        values = encoder.read(table)
+        return values, cast(Imputer, encoder.imputer).gaps_in(values)
+
+    def _routes(self, gaps: np.ndarray) -> list[tuple["TunedModel", Any]]:
+        """Pair each model that answers some of the rows with those rows."""
+        unknown = self.features.encoder.unknown
+        if not (gaps.any() and (gaps & unknown).any()):
+            return [(self, slice(None))]
+        keys = self._key_columns
+        lacking = gaps[:, keys] & (gaps[:, keys].cumsum(axis=1) <= _MOST_LACKING)
+        patterns = lacking @ 2 ** np.arange(len(keys))
+        groups = [np.flatnonzero(patterns == pattern) for pattern in np.unique(patterns)]
+        return [(self._without(keys[lacking[rows[0]]]), rows) for rows in groups]
+
+    def _refuse_blank_rows(self, table: Table, gaps: np.ndarray) -> None:
+        if self.features.encoder.unknown.any() and len(blank := np.flatnonzero(gaps.all(axis=1))):
+            raise ValueError(
+                f"{table.place(blank[0])} is empty in every column that the model uses, so it has "
+                "no answer; leave it out"
+            )
+
+    def answering(self, inputs: Any) -> "TunedModel":
+        gaps = self._read(inputs)[1]
+        self._refuse_blank_rows(inputs, gaps)
+        return self._routes(gaps)[0][0]
+
+    def ask(self, inputs: Table, question: Question) -> Any:
+        values, gaps = self._read(inputs)
+        if gaps.any():
+            self._refuse_blank_rows(inputs, gaps)
+            if not inputs.file and (void := self.features.void_among(values)):
+                warn(f"X leaves {void} empty, unlike the training rows; fit with drop={void}")
+        return self._routed(inputs, values, gaps, question)
+
+    def _routed(self, inputs: Table, values: Any, gaps: np.ndarray, question: Question) -> Any:
+        """The question's answer is an array or a tuple of them, with an entry for each row."""
+        routes = self._routes(gaps)
+        if len(routes) == 1 and routes[0][0] is self:
+            return question(self, self._queries(values, gaps))
+        parts = []
+        for model, rows in routes:
+            part = inputs.take(rows)
+            parts.append(question(model, model._queries(*model._read(part))))
+        places = np.concatenate([rows for _, rows in routes]).argsort()
+        if not isinstance(parts[0], tuple):
+            return np.concatenate(parts)[places]
+        fields = zip(*parts, strict=True)
+        return [None if each[0] is None else np.concatenate(each)[places] for each in fields]
+
+    def _queries(self, values: Sequence[np.ndarray], gaps: np.ndarray) -> Queries:
+        return Queries(
+            self.features.encoder.encode(values, self.features.options.n_jobs), gaps, values
+        )
+
+    def summarise(self, queries: Any, summary: Summary) -> list[np.ndarray]:
+        return super().summarise(
+            queries.points if isinstance(queries, Queries) else queries, summary
+        )
+
+    def _gap_variances(self, gaps: np.ndarray) -> np.ndarray:
+        targets = self.output.values
+        variances = cast(Imputer, self.features.encoder.imputer).unexplained(gaps, targets)
+        return variances.clip(max=targets.var()) if variances.any() else variances
+
+    @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self.pool, self.vote.k, str(self.vote.weighting))
+        def own_variances(rows: np.ndarray) -> np.ndarray:
+            gaps = [column.take(rows).gaps for column in self.features.encoder.columns]
+            return self._gap_variances(np.column_stack(gaps))
 
-    def quantiles(self, queries: Any, levels: np.ndarray) -> np.ndarray:
-        calibrated = self._calibration.quantiles
-        return self.summarise(queries, lambda ballots, _: calibrated(ballots, levels))[0]
+        return Calibration(self.pool, self._records, self.vote, own_variances)
 
-    def answers(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the predictions and, for classes, their shares of the vote, from one search."""
-        if self.output.classes is None:
-            return self.predict(queries), None
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        """That of the targets. Later rows may leave it, though not their sign."""
+        low, high = self.output.values.min(), self.output.values.max()
+        if self.samples.dependence.times is None:
+            return low, high
+        return (0 if low >= 0 else -np.inf), (0 if high <= 0 else np.inf)
+
+    def quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
+        calibration = self._calibration
+        (moments,) = self.summarise(queries, lambda ballots, _: calibration.moments(ballots))
+        variances = self._gap_variances(queries.gaps)
+        forward = self.samples.dependence.times is not None
+        return calibration.quantiles(moments, variances, levels, mirrored=forward).clip(
+            *self._range
+        )
+
+    def interval(self, point: Any, position: Any) -> np.ndarray | None:
+        if self.output.classes is not None:
+            return None
+        return self.quantiles(Queries(point[None], self.features.gaps_at(position)), INTERVAL)[0]
+
+    @cached_property
+    def trend(self) -> Quantity | None:
+        return time_that_matters(self.features, self.output)
+
+    def answers(self, table: Table) -> Answers:
+        """Predict, and say how sure each answer is, from one search."""
+        return Answers(*self._routed(table, *self._read(table), TunedModel._answers))
+
+    def _answers(self, queries: Queries) -> Answers:
+        classes = self.output.classes
+        listed = classes is not None and len(classes) <= MOST_CLASSES
 
         def summary(ballots: Ballots, voters: Output) -> np.ndarray:
             best = self.count(ballots._replace(of_query=slice(None)), voters)
-            shares = vote.share_of(ballots, voters.values, best)
-            return np.column_stack([best[ballots.of_query], shares])
+            nearest = ballots.distances[ballots.owners.searchsorted(np.arange(ballots.size))]
+            parts = [best[ballots.of_query], nearest[ballots.of_query]]
+            if classes is not None:
+                parts.append(vote.share_of(ballots, voters.values, best))
+                parts += [vote.shares(ballots, voters.values, len(classes))] if listed else []
+            return np.column_stack(parts)
 
-        best, shares = self.summarise(queries, summary)[0].T
-        return self.output.classes[best.astype(np.int64)], shares
+        (found,) = self.summarise(queries, summary)
+        lacking = queries.gaps[:, self.features.doubtful_gaps].any(axis=1)
+        far = self.are_far(found[:, 1])
+        if trend := self.trend:
+            names = [column.name for column in self.features.encoder.columns]
+            far |= self._outrun(trend, queries.values[names.index(trend.name)])
+        doubts: tuple[Any, Any] = far, lacking | (self.samples.places is not None)
+        if classes is None:
+            return Answers(found[:, 0], *doubts)
+        return Answers(
+            classes[found[:, 0].astype(int)], *doubts, found[:, 2], found[:, 3:] if listed else None
+        )
 
     def curve_to(self, most: int) -> ErrorCurve:
         """Work out the tuning curve again, for every k up to `most`."""
-        records, others = self.pool.records, self.samples.size - 1
+        records, others = self._records, self.samples.size - 1
         if most > others:
             raise ValueError(f"k cannot reach {most}, since each row has {others} others")
         ks, kernels = np.arange(1, most + 1), [str(self.vote.weighting)]
+        queries = records.testable(records.sample(ROWS))[:QUERIES]
         ((errors, spreads),) = held_out_errors(
-            self.pool, records, records.sample(QUERIES), ks, kernels, self.curve.scoring
+            self.pool, records, queries, ks, kernels, self.curve.scoring
         )
         return dataclasses.replace(self.curve, ks=ks, errors=errors, standard_errors=spreads)
 
-    def labelled(self, table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Labelled]:
-        """Pick the rows of an aligned table that have a target. `y=None` is its own column."""
+    def labelled(
+        self, table: Table, y: Any, sample_weight: Any = None, dependence: Dependence | None = None
+    ) -> tuple[Table, Labelled]:
+        """Pick an aligned table's rows that have a target and a value. `y=None` is its column."""
         classes, name = self.output.classes, self.targets.name
         y = name if y is None else y
-        found = labelled_rows(table, y, sample_weight, classes=classes is not None)
+        found = labelled_rows(
+            table, y, sample_weight, classes=classes is not None, markers=self.target_markers
+        )
+        if dependence:
+            found = found.depending(dependence)
+        if (blank := self.features.blank_rows(table)[found.rows]).any():
+            found = found.without(blank)
         if not len(found.rows):
             raise ValueError(f"{table.source} has no row with a {name!r}")
         if table.file and classes is not None:  # A file may spell a class differently.

@@ -21,7 +21,11 @@ from nearkin.tables.spelling import GAPS
 from nearkin.tables.table import Table
 
 GAP, UNSEEN = -1, -2  # among a category's codes
-IDENTIFYING = ("IDs", "names or free text")  # reasons to leave out a column that tells rows apart
+IDENTIFYING = (
+    "IDs",
+    "groups",
+    "names or free text",
+)  # reasons to leave out a column that tells rows apart
 _TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
@@ -89,23 +93,23 @@ class CategoryColumn(Column):
             return exact[text]
         return GAP if text.lower() in markers else loose.get(_loose_level(text), UNSEEN)
 
-    def fit_encoding(self, scaling: str) -> Encoding:
-        return _fit_levels(self)
+    def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
+        return _fit_levels(self, has_gaps=marks_gaps and bool(self.gaps.any()))
 
     def restore_encoding(self, stored: Any) -> Encoding:
         levels = Levels(*in_schema_order(stored, format1.Levels))
         require(levels.patterns.shape[1:] == (len(self.levels) - UNSEEN,), self.name)
         return levels
 
-    def updated_encoding(self, encoding: Encoding) -> Encoding:
-        return _fit_levels(self)
+    def updated_encoding(self, encoding: Encoding, *, marks_gaps: bool) -> Encoding:
+        return self.fit_encoding("none", marks_gaps=marks_gaps)
 
     def shown(self, rows: Any) -> list[Any]:
         return [self.levels[code] if code >= 0 else None for code in self.values[rows].tolist()]
 
-    @property
-    def gaps(self) -> np.ndarray:
-        return self.values == GAP
+    @staticmethod
+    def are_gaps(values: np.ndarray) -> np.ndarray:
+        return values == GAP
 
     def is_sound(self) -> bool:
         codes = self.values
@@ -184,9 +188,8 @@ def _write_levels(
         out[start : start + levels.width] = levels.patterns[:, columns[place][rows]] * (factor / 2)
 
 
-def _fit_levels(column: Column) -> Levels:
+def _fit_levels(column: Column, *, has_gaps: bool) -> Levels:
     """Different levels are equally far apart, or nearly so, and an unseen one as far from all."""
-    has_gaps = bool(column.gaps.any())
     count = len(column.levels) + has_gaps
     if count <= 2:
         known, unseen, contrast = np.array([[0, 2][:count]]), 1, 2.0

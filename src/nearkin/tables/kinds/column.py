@@ -66,7 +66,8 @@ class Column(abc.ABC):
         """Read new rows' cells as these were read."""
 
     @abc.abstractmethod
-    def fit_encoding(self, scaling: str) -> Encoding: ...
+    def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
+        """With `marks_gaps`, being empty is a value of its own. Otherwise a gap is unknown."""
 
     @abc.abstractmethod
     def restore_encoding(self, stored: Any) -> Encoding:
@@ -76,9 +77,22 @@ class Column(abc.ABC):
     def shown(self, rows: Any) -> list[Any]:
         """Return some cells as plain Python values, with None for a gap."""
 
-    @property
+    @staticmethod
     @abc.abstractmethod
-    def gaps(self) -> np.ndarray: ...
+    def are_gaps(values: np.ndarray) -> np.ndarray: ...
+
+    @property
+    def gaps(self) -> np.ndarray:
+        return self.are_gaps(self.values)
+
+    @property
+    def source(self) -> str:
+        """The name of the column that a table gives: its own, unless it is derived from another."""
+        return self.name
+
+    def derive(self, values: np.ndarray) -> np.ndarray:
+        """Turn values of the source into its own."""
+        return values
 
     @abc.abstractmethod
     def is_sound(self) -> bool:
@@ -89,7 +103,7 @@ class Column(abc.ABC):
         return False
 
     def is_faithful(self, raw: RawColumn) -> bool:
-        """Say whether cells that differ have stayed different. If not, they are read as labels."""
+        """Say whether these values do justice to the cells. If not, they are read as labels."""
         return True
 
     def reason_to_leave_out(self, rows: int) -> str | None:
@@ -107,7 +121,7 @@ class Column(abc.ABC):
     def extended(self, raw: RawColumn) -> Self:
         return self.with_values(np.append(self.values, self.read(raw)))
 
-    def updated_encoding(self, encoding: Encoding) -> Encoding:
+    def updated_encoding(self, encoding: Encoding, *, marks_gaps: bool) -> Encoding:
         """Return the encoding to go on with, now that the column has more rows."""
         return encoding
 

@@ -1,13 +1,15 @@
 """A column of dates, with or without times, in days since 1970."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.tables import dates
+from nearkin.tables.kinds.column import Encoding
 from nearkin.tables.kinds.number import SERIAL_1970, NumberColumn
 from nearkin.tables.kinds.quantity import Quantity
+from nearkin.tables.kinds.scale import Scale, fit_scale
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.spelling import Numbers
 
@@ -44,6 +46,16 @@ class DateColumn(Quantity):
                 f"since some cannot be {self.unit} as the known rows are."
             )
         return found
+
+    def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
+        """A later date counts as the last, or in time its distance would drown all the others."""
+        scale = fit_scale(self.values, scaling, marks_gaps=marks_gaps)
+        low, high = self.span
+        return scale if scaling == "none" or low == high else scale.flat_beyond(low, high)
+
+    def updated_encoding(self, encoding: Encoding, *, marks_gaps: bool) -> Encoding:
+        scale = cast(Scale, encoding)
+        return scale if scale.slope else scale.stretched_to(*self.span)
 
     def shown(self, rows: Any) -> list[Any]:
         stamps = dates.iso_stamps(self.values[rows])

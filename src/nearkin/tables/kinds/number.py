@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nearkin.runtime.locks import cached_property
 from nearkin.search.validation import WHOLE, rounded_off
 from nearkin.tables import dates, spelling
-from nearkin.tables.column_names import names_an_id
+from nearkin.tables.column_names import names_a_measure, names_an_id, names_an_identifier
 from nearkin.tables.kinds.quantity import Quantity
 from nearkin.tables.raw_column import RawColumn, distinct_texts
 from nearkin.tables.spelling import NUMBER_GAPS, Numbers, floats
@@ -67,7 +67,11 @@ class NumberColumn(Quantity):
         return [value if value == value else None for value in self.values[rows].tolist()]
 
     def is_faithful(self, raw: RawColumn) -> bool:
-        """Whole numbers that float64 cannot tell apart are refused, unless they are IDs."""
+        """IDs that repeat are labels. Other numbers that float64 cannot tell apart are refused."""
+        if names_an_identifier(self.name) and not (self.values % 1 > 0).any():
+            filled = self.values[~self.gaps]
+            if len(np.unique(filled)) < len(filled):
+                return False
         if not len(large := np.flatnonzero(abs(self.values) >= WHOLE)):
             return True
         texts, codes = distinct_texts(raw.cells.take(large))
@@ -89,7 +93,7 @@ class NumberColumn(Quantity):
         if (filled[:64] % 1).any() or (filled % 1).any():
             return None
         named, span = names_an_id(self.name), filled.max() - filled.min() + 1
-        if not named and not len(filled) <= span <= rows:
+        if not named and (names_a_measure(self.name) or not len(filled) <= span <= rows):
             return None
         distinct = len(np.unique(filled))
         counting = distinct == len(self) and span <= rows

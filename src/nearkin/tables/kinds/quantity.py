@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
+from nearkin.runtime.locks import cached_property
 from nearkin.storage import format1
 from nearkin.storage.checks import check_array, in_schema_order
 from nearkin.tables import spelling
@@ -79,17 +80,21 @@ class Quantity(Column):
     def _in_own_unit(self, values: np.ndarray, percents: Any, table: Table) -> np.ndarray:
         return values
 
-    def fit_encoding(self, scaling: str) -> Encoding:
-        return fit_scale(self.values, scaling)
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        return float(np.nanmin(self.values)), float(np.nanmax(self.values))
+
+    def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
+        return fit_scale(self.values, scaling, marks_gaps=marks_gaps)
 
     def restore_encoding(self, stored: Any) -> Encoding:
         scale = Scale(*in_schema_order(stored, format1.Scale))
         check_array(scale.knots, self.name, "f", len(scale.heights))
         return scale
 
-    @property
-    def gaps(self) -> np.ndarray:
-        return np.isnan(self.values)
+    @staticmethod
+    def are_gaps(values: np.ndarray) -> np.ndarray:
+        return np.isnan(values)
 
     def is_sound(self) -> bool:
         return self.values.dtype == float

@@ -19,7 +19,6 @@ _KNOTS = 256
 _ZERO = np.zeros(1)
 _FEW_ROWS = 16
 _CELLS_AT_ONCE = 2**15
-_TELLING_GAPS = 5  # with fewer, a row with a gap would take its answer from those few
 
 
 def short(number: float) -> float:
@@ -43,6 +42,22 @@ class Scale(Encoding):
     @property
     def width(self) -> int:
         return 1 + self.marks_gaps
+
+    def flat_beyond(self, low: float, high: float) -> "Scale":
+        """Return the same scale from `low` to `high`, and level outside them."""
+        if len(self.knots) > 1:
+            return dataclasses.replace(self, slope=0.0)
+        knots = np.array([low, high])
+        heights = (knots - self.knots[0]) * self.slope
+        return dataclasses.replace(self, knots=knots, heights=heights, slope=0.0)
+
+    def stretched_to(self, low: float, high: float) -> "Scale":
+        """Carry a level scale on, at its mean slope, over a wider range."""
+        knots = np.union1d(self.knots, [low, high])
+        inside = knots.clip(self.knots[0], self.knots[-1])
+        beyond = (knots - inside) * (np.ptp(self.heights) / np.ptp(self.knots))
+        heights = np.interp(inside, self.knots, self.heights) + beyond
+        return dataclasses.replace(self, knots=knots, heights=heights)
 
     @classmethod
     def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
@@ -113,10 +128,9 @@ class _Scales:
             return np.where(values == knot, height, slopes * (values - knot) + height)
 
 
-def fit_scale(column: np.ndarray, scaling: str) -> Scale:
+def fit_scale(column: np.ndarray, scaling: str, *, marks_gaps: bool) -> Scale:
     values = np.sort(column[~np.isnan(column)])
     low, middle, high = values[[0, len(values) // 2, -1]].tolist()
-    marks_gaps = len(column) - len(values) >= (_TELLING_GAPS if low < high else 1)
     line = functools.partial(Scale, heights=_ZERO, fill=middle, marks_gaps=marks_gaps)
     size = high - low
     if scaling == "none" or not 1e-300 < size < math.inf:
