@@ -103,7 +103,7 @@ class TunedModel(Model):
         columns = [column.take(records.order[sample]) for column in encoder.columns]
         told = relevance(records.take(sample)._replace(columns=columns))
         parts = encoder.weights**2, told * (encoder.weights > 0) + 1e-9
-        strengths = sum(part / part.sum() for part in parts) / np.float64(2)
+        strengths = np.mean([part / part.sum() for part in parts], axis=0)
         order = np.argsort(-strengths, kind="stable")
         strong = strengths[order] >= _KEY_SHARE * strengths.sum()
         return order[strong & encoder.unknown[order]][:_MOST_KEY_COLUMNS]
