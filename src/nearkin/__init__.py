@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearkin.estimators.classifiers import (
         RadiusNeighborsClassifier as RadiusNeighborsClassifier,
     )
+    from nearkin.estimators.pipelines import explain as explain
     from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     )
     from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
     from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
-    from nearkin.explain.evidence import Neighbor as Neighbor
+    from nearkin.explanation.evidence import Neighbor as Neighbor
     from nearkin.search.index import Index as Index
     from nearkin.search.results import Neighbors as Neighbors
     from nearkin.search.results import Plan as Plan
@@ -40,6 +41,7 @@ _MODULES = {
     "estimators.base": ("load",),
     "estimators.choosing": ("choose_k",),
     "estimators.classifiers": ("KNeighborsClassifier", "RadiusNeighborsClassifier"),
+    "estimators.pipelines": ("explain",),
     "estimators.regressors": ("KNeighborsRegressor", "RadiusNeighborsRegressor"),
     "estimators.unsupervised": (
         "KNeighborsTransformer",
@@ -48,7 +50,7 @@ _MODULES = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ),
-    "explain.evidence": ("Neighbor",),
+    "explanation.evidence": ("Neighbor",),
     "search.index": ("Index",),
     "search.results": ("Neighbors", "Plan", "RadiusNeighbors"),
     "show.results": ("Curve", "Evaluation", "Explanation"),

@@ -389,11 +389,9 @@ def test_what_cannot_be_measured_is_refused(model):
         AutoKNNRegressor().fit(FRAME, AMOUNTS * 1e-200)
 
 
-def test_names_that_repeat_are_left_out_and_vectors_are_refused():
+def test_names_that_repeat_are_left_out():
     frame = FRAME.assign(Name=[f"name{n % 70}" for n in range(len(FRAME))])
     assert AutoKNNClassifier(3).fit(frame, CLASSES).dropped_columns_.keys() == {"Name"}
-    with pytest.raises(ValueError, match="a column holds vectors of 4 values; stack"):
-        AutoKNNClassifier(3).fit(FRAME.assign(e=list(np.ones((len(FRAME), 4)))), CLASSES)
 
 
 @pytest.mark.parametrize("unit", ["%vol", "%/yr", "%", "mm"])

@@ -21,7 +21,7 @@ from python_calamine import CalamineWorkbook
 from support.workbooks import ods_cell, ods_of
 from typer.testing import CliRunner
 
-from nearkin import AutoKNNClassifier
+from nearkin import AutoKNNClassifier, load
 from nearkin.cli import app as command
 from nearkin.files.read import delimited
 from nearkin.files.read.formats import ReadOptions, read_table
@@ -328,14 +328,14 @@ VECTORS = np.random.default_rng(0).normal(size=(30, 4))
     ],
     ids=["lists", "tuples", "whole numbers", "text", "NumPy's text", "bare"],
 )
-def test_a_column_of_vectors_is_refused_unless_it_is_dropped(column):
+def test_a_column_of_vectors_is_read_as_one(column):
     frame = pd.DataFrame({"e": column, "x": VECTORS[:, 0], "y": VECTORS[:, 1] > 0})
-    with pytest.raises(ValueError, match=r"vectors of 4 values.*drop=\['e'\]"):
-        AutoKNNClassifier(3).fit(frame, "y")
+    assert AutoKNNClassifier(3).fit(frame, "y").column_kinds_ == {"e": "vector", "x": "number"}
     assert list(AutoKNNClassifier(3, drop="e").fit(frame, "y").column_weights_) == ["x"]
-    for content in (frame.to_parquet(), frame.to_json(orient="records")):
+    for content in (frame.to_parquet(), frame.to_json(orient="records"), frame.to_csv(index=False)):
         put("train", content)
-        assert "vectors of 4 values" in nearkin("evaluate train -t y", 1).stderr
+        nearkin("fit train -t y -o model")
+        assert load("model").column_kinds_ == {"e": "vector", "x": "number"}
 
 
 def test_typed_dates_are_dates_in_a_workbook():

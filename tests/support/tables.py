@@ -67,3 +67,40 @@ def weekends():
     return pd.DataFrame(
         {"date": dates, "sales": (100 + 80 * (dates.day_of_week > 4) + noise).round(1)}
     )
+
+
+def reviews(rows, seed=0):
+    """A few words among many say whether the writer liked it."""
+    rng = np.random.default_rng(seed)
+    liked = rng.random(rows) < 0.5
+    verdicts = np.array(
+        [["bitter", "stale", "refund", "awful"], ["fresh", "tasty", "again", "love"]]
+    )
+    texts = [
+        " ".join(rng.permutation([*rng.choice(own, 2), *(f"w{n}" for n in rng.zipf(1.3, 9) % 500)]))
+        for own in verdicts[liked * 1]
+    ]
+    table = {"review": texts, "price": rng.integers(2, 30, rows), "liked": liked}
+    return pd.DataFrame(table)
+
+
+def flats(rows, seed=0, longitude=10.7):
+    """Rents fall with the distance from the centre of a northern town."""
+    rng = np.random.default_rng(seed)
+    north, east = rng.normal(0, 5, (2, rows))
+    sqm = rng.integers(20, 120, rows)
+    return pd.DataFrame(
+        {
+            "lat": 60 + north / 111.2,
+            "sqm": sqm,
+            "lon": (longitude + east / 55.6 + 180) % 360 - 180,
+            "rent": 8 * sqm + 900 * np.exp(-np.hypot(north, east) / 5) + rng.normal(0, 15, rows),
+        }
+    )
+
+
+def embedded(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    topic = rng.integers(3, size=rows)
+    vectors = np.eye(3, 24)[topic] * 3 + rng.normal(size=(rows, 24))
+    return pd.DataFrame({"e": list(vectors), "age": rng.integers(18, 80, rows), "topic": topic})

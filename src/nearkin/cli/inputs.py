@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from nearkin.cli.options import Columns, Fitting, Reading, as_flag
-from nearkin.explain.summary import summary_of
+from nearkin.explanation.summary import summary_of
 from nearkin.files.read.formats import ReadOptions, read_parts, read_table
 from nearkin.files.read.headers import Expected
 from nearkin.neighbors.target_column import holds_classes, labelled_rows
@@ -98,6 +98,7 @@ class Inputs:
         model = load_model(self.path)
         given = vars(self._fitting) | vars(self._columns)
         del given["threshold"]
+        given["no_adjust"] = given["adjust"] is False
         if given["target"] == model.targets.name:
             del given["target"]
         if fixed := next((name for name, value in given.items() if value), None):
@@ -158,6 +159,7 @@ class Inputs:
             p=given.p,
             scaling=given.scale,
             column_weights=given.column_weights,
+            adjust=given.adjust,
             scoring=given.score,
             drop=named["drop"] + void,
             keep=named["keep"],

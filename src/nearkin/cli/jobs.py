@@ -14,8 +14,8 @@ import pyarrow as pa
 from nearkin.cli import row_selection
 from nearkin.cli.inputs import Inputs, named_columns, read_options
 from nearkin.cli.options import Columns, Reading, as_flag
-from nearkin.explain.evidence import evidence_for
-from nearkin.explain.method import decision_of, method_of
+from nearkin.explanation.evidence import evidence_for
+from nearkin.explanation.method import decision_of, method_of
 from nearkin.files.read.formats import ReadOptions, read_array, read_table
 from nearkin.files.read.headers import Expected
 from nearkin.files.write.formats import batch_of, rounded, writer_for
@@ -178,7 +178,7 @@ def report(given: Inputs, new: str | None, output: str, folds: int | None) -> No
     rows = given.read(new) if new else given.unknown_rows()
     rows = None if rows is None else given.without_blank_rows(given.aligned(given.suit(rows)))
     with progress("Writing the report"):
-        from nearkin.explain.report import report_on, with_choices
+        from nearkin.explanation.report import report_on, with_choices
         from nearkin.show.pages import write_report
 
         found = report_on(given.predictor(), rows, folds, time=given.unwanted_time())

@@ -67,14 +67,20 @@ class Fitting:
         _option("The distance; by default chosen."),
     ] = None
     p: Annotated[float | None, _option("Minkowski's power.", "-p")] = None
-    scale: Annotated[Scale | None, _option("How numbers are scaled; by default chosen.")] = None
+    scale: Annotated[
+        Literal["learned", Scale] | None, _option("How numbers are scaled; by default chosen.")
+    ] = None
     weights: Annotated[
-        Literal["uniform", "distance", "triangular", "epanechnikov", "gaussian"] | None,
+        Literal["uniform", "distance", "triangular", "peaked", "epanechnikov", "gaussian"] | None,
         _option("How a vote falls off with distance; by default chosen."),
     ] = None
     column_weights: Annotated[
         Literal["learn", "equal"] | None,
         _option("Whether some columns count for more; by default chosen."),
+    ] = None
+    adjust: Annotated[
+        bool | None,
+        _option("Whether neighbours are corrected; by default chosen.", "--adjust/--no-adjust"),
     ] = None
     score: Annotated[
         str | None,

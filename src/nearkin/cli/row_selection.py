@@ -34,11 +34,11 @@ class RowSelection(NamedTuple):
     def describes_a_row(self, training: TypedTable) -> bool:
         """Say whether the values describe a row, and do not only name one, as an ID does."""
         given = self._typed(training)
-        return any(column.name in given for column in training.kept)
+        return any(name in given for name in training.needed)
 
     def typed_row(self, training: TypedTable, options: ReadOptions) -> Table:
         values = self._typed(training)
-        if absent := [c.name for c in training.kept if c.source == c.name and c.name not in values]:
+        if absent := [name for name in training.needed if name not in values]:
             raise ValueError(f"give a value for {absent}, or leave it empty as in '{absent[0]}='")
         cells = [pa.array([values.get(name, "")]) for name in training.header]
         lines = np.ones(1, int)

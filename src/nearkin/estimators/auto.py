@@ -1,16 +1,23 @@
 """Estimators that take a table as it comes, and make every choice themselves."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from nearkin.estimators.supervised import Classifier, Regressor, Supervised, as_row, warn_of_column
-from nearkin.explain.report import Report, with_choices
-from nearkin.explain.summary import summary_of
-from nearkin.neighbors.model import Model
+from nearkin.estimators.supervised import (
+    Classifier,
+    Regressor,
+    Supervised,
+    as_row,
+    warn_of_column,
+)
+from nearkin.explanation.report import Report, with_choices
+from nearkin.explanation.summary import summary_of
+from nearkin.neighbors.model import Model, predictions_of
 from nearkin.neighbors.samples import Samples
 from nearkin.runtime import tensors
 from nearkin.runtime.public import public
@@ -30,18 +37,21 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PARAMETERS = """n_neighbors : int, optional
-        How many rows vote. This and the next five are chosen by leave-one-out unless given.
-    weights : {"uniform", "distance", "triangular", "epanechnikov", "gaussian"}, optional
+        How many rows vote. This and the next six are chosen by leave-one-out unless given.
+    weights : {"uniform", "distance", "triangular", "peaked", "epanechnikov", "gaussian"}, optional
         How a vote falls off with distance.
     metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine"}, optional
         The distance between scaled rows.
     p : float, optional
         Minkowski's power.
-    scaling : {"standard", "rank", "range", "none"}, optional
+    scaling : {"learned", "standard", "rank", "range", "none"}, optional
         How numbers are brought to one scale.
     column_weights : "equal", "learn" or dict, optional
         A column that a dict does not name has weight 1. With `scaling="none"`, weights are equal
         unless "learn" is given.
+    adjust : bool, optional
+        Whether each neighbour is corrected for how it differs from the query. By default it is
+        not with `weights="uniform"` or `scaling="none"`, or in a tiny table.
     scoring : str, optional
         What k and the kernel are chosen by: any score of `choose_k`. By default the Brier score
         for classes, and squared error for amounts.
@@ -61,6 +71,8 @@ _PARAMETERS = """n_neighbors : int, optional
         Where to search, such as "cuda". By default, where the fitted rows are."""
 _ATTRIBUTES = """n_neighbors_, weights_, metric_, p_, scaling_ : object
         The choices.
+    adjust_ : float
+        The strength of the corrections, from 0 for none to 1.
     column_weights_, column_kinds_ : dict
         The weight and the kind of each column that is used.
     dropped_columns_, leaks_ : dict
@@ -177,7 +189,7 @@ class _Automatic(Supervised):
 
     def _predicted(self, X: Table) -> Any:
         """The rows are no longer as the user gave them, so a subclass's `predict` is left out."""
-        return self._ask(X, Model.predict)
+        return self._ask(X, predictions_of)
 
     def _predictor(self, model: TunedModel) -> Predictor:
         return table_predictor(model, self._settings())
@@ -193,6 +205,7 @@ class _Automatic(Supervised):
             "n_dropped_rows_": model.samples.without_target + model.samples.without_values,
             "n_neighbors_": k,
             "weights_": model.vote.weighting,
+            "adjust_": model.strength,
             "metric_": features.metric,
             "p_": features.encoder.p,
             "scaling_": features.scaling,
@@ -258,6 +271,35 @@ class _Automatic(Supervised):
 
         features = self._fitted_model().features
         return plot_column_weights(features.names, features.importances, ax)
+
+    def plot_effects(self, ax: "Sequence[Axes] | None" = None) -> NDArray[np.object_]:
+        """Draw the fitted effect of each of the columns that correct the neighbours most.
+
+        Parameters
+        ----------
+        ax : sequence of matplotlib.axes.Axes, optional
+            One for each column to draw. By default, up to six in a new figure.
+
+        Returns
+        -------
+        ndarray of matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        ValueError
+            If the model makes no corrections.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> table = {"size": [1.5, 2, 4, 7, 8, 9], "price": [15, 21, 39, 72, 80, 88]}
+        >>> len(nearkin.AutoKNNRegressor(adjust=True).fit(table, "price").plot_effects())
+        1
+        """
+        from nearkin.show.effects import plot_effects
+
+        return plot_effects(self._fitted_model(), ax)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -85,6 +85,10 @@ class Estimator(BaseEstimator, abc.ABC):
         settings = self._settings() | stored["settings"]
         return self._adopt(self._from_stored(stored["fitted"], settings))
 
+    def _saved(self, settings: dict[str, Any]) -> tuple[dict[str, Any], int]:
+        """Return the settings to write, and the first format that holds them."""
+        return settings, self._FORMAT
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all, for `nearkin.load`.
 
@@ -108,9 +112,9 @@ class Estimator(BaseEstimator, abc.ABC):
         if kind not in nearkin.__all__ or getattr(nearkin, kind) is not type(self):
             raise TypeError(f"cannot save a {kind}: a saved file holds no code, so no subclass")
         # With no device, it opens anywhere.
-        settings = self._settings() | stored["settings"] | {"device": None}
+        settings, version = self._saved(self._settings() | stored["settings"] | {"device": None})
         fitted = {name: value for name, value in stored["fitted"].items() if name != "home"}
-        archive.save(path, kind, {"settings": settings, "fitted": fitted}, self._FORMAT)
+        archive.save(path, kind, {"settings": settings, "fitted": fitted}, version)
 
     def __getstate__(self) -> dict[str, Any]:
         state = self.__dict__.copy()

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.neighbors import weights as kernels
 from nearkin.neighbors.ballots import check_reachable
 from nearkin.neighbors.classes import encode_classes
+from nearkin.neighbors.settings import POSITIVE, check_settings
 from nearkin.neighbors.target_column import are_classes
 from nearkin.neighbors.weights import Weighting
 from nearkin.runtime import tensors
@@ -41,6 +42,7 @@ def choose_k(
     groups: Any = None,
     scoring: str | None = None,
     weights: Weighting = "uniform",
+    temperature: float = kernels.TEMPERATURE,
     any_k: bool = False,
     **search: Any,
 ) -> Curve:
@@ -64,6 +66,8 @@ def choose_k(
         "top_2", "top_3" and so on. For amounts, "squared_error" (the default) or "absolute_error".
     weights : str or callable, default="uniform"
         As for `KNeighborsClassifier`.
+    temperature : float, default=0.07
+        With `weights="softmax"`, a vote falls by a factor of e over this distance.
     any_k : bool, default=False
         Let the best k for classes be 1 or even.
     **search
@@ -91,8 +95,10 @@ def choose_k(
         raise TypeError(
             "choose_k takes rows, not an estimator; for a pipeline, transform them first"
         )
+    check_settings({"temperature": temperature}, {"temperature": POSITIVE}, "{}")
+    weights = kernels.with_temperature(weights, temperature)
     if not callable(weights) and weights not in kernels.NAMES:
-        names = ", ".join(kernels.NAMES)
+        names = ", ".join([*kernels.NAMES, "softmax"])
         raise ValueError(f"weights must be one of {names} or a function, not {weights!r}")
     alignment.check_same_rows(alignment.row_index(X), y=y, groups=groups)
     X, search["metric_params"] = alignment.for_metric(

@@ -18,11 +18,14 @@ class KNeighborsClassifier(NearestVoting, Classifier):
     n_neighbors : int, default=5
         How many of the nearest rows count.
     weights : str or callable, default="uniform"
-        "uniform"; "distance" (1/d, and exact matches take all); "triangular", "epanechnikov" or
-        "gaussian", scaled by the distance to the first row left out; or a function of distances.
+        "uniform"; "distance" (1/d, and exact matches take all); "triangular", "peaked",
+        "epanechnikov" or "gaussian", scaled by the distance to the first row left out; "softmax";
+        or a function of distances.
     {parameters}
     class_weight : dict or "balanced", optional
         Scales the votes of each class's rows.
+    temperature : float, default=0.07
+        With `weights="softmax"`, a vote falls by a factor of e over this distance.
     ties : {"first", "share"}, default="first"
         With "first", the lower row takes a tied place and the first class wins a tied vote. With
         "share", rows tied at the k-th distance share the last places, and a tied vote goes to
@@ -57,7 +60,7 @@ class RadiusNeighborsClassifier(RadiusVoting, Classifier):
     radius : float, default=1.0
         How far a neighbour may be. Rows exactly at it count.
     weights : str or callable, default="uniform"
-        As for `KNeighborsClassifier`, with kernels scaled by the radius.
+        As for `KNeighborsClassifier`, with kernels scaled by the radius, and no "softmax".
     {parameters}
     outlier_label : label, list of labels or "most_frequent", optional
         The answer for a query with no row in reach, which is otherwise an error.

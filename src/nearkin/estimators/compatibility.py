@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.neighbors import weights
-from nearkin.neighbors.settings import COUNT, Rule, check_settings, one_of, whole
+from nearkin.neighbors.settings import COUNT, POSITIVE, Rule, check_settings, one_of, whole
 from nearkin.runtime.public import warn
 from nearkin.search.options import IndexOptions
 from nearkin.search.spaces.catalogue import NAMES, check_sparse_metric
@@ -33,20 +33,26 @@ _RULES = {
     "algorithm": one_of("auto", "brute", *TREES),
     "mode": one_of("distance", "connectivity"),
     "weights": one_of(*weights.NAMES, None, besides=Callable, words="a function"),
+    "temperature": POSITIVE,
     "ties": one_of("first", "share"),
     "class_weight": one_of("balanced", None, besides=Mapping | list, words="a dict"),
 }
+_SOFTMAX_TOO = one_of(*weights.NAMES, "softmax", None, besides=Callable, words="a function")
+
+
+def _rules_for(settings: dict[str, Any]) -> dict[str, Rule]:
+    return _RULES | {"weights": _SOFTMAX_TOO} if "temperature" in settings else _RULES
 
 
 def check_vote_settings(settings: dict[str, Any], owner: str) -> None:
     """Check those that can be changed after a fit, and that nothing else would check."""
-    rules = {name: _RULES[name] for name in ("weights", "ties")}
+    rules = {name: _rules_for(settings)[name] for name in ("weights", "temperature", "ties")}
     check_settings(settings, rules, f"The '{{}}' parameter of {owner}")
 
 
 def check_array_settings(settings: dict[str, Any], owner: str) -> None:
     subject, signed = f"The '{{}}' parameter of {owner}", settings["metric"] == "inner_product"
-    check_settings(settings, _RULES, subject)
+    check_settings(settings, _rules_for(settings), subject)
     if (radius := settings.get("radius") or 0) < 0 and not signed:
         raise ParameterError(f"{subject.format('radius')} must be at least 0, not {radius!r}")
     if signed and (weighting := settings.get("weights")) in weights.NAMES[1:]:

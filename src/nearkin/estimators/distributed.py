@@ -13,7 +13,7 @@ from dask.delayed import delayed
 
 from nearkin.neighbors.ballots import Vote
 from nearkin.neighbors.classes import encode_classes
-from nearkin.neighbors.model import Model, Question
+from nearkin.neighbors.model import Model, Question, probabilities_of
 from nearkin.neighbors.pool import Pool
 from nearkin.neighbors.samples import Samples, checked_weights
 from nearkin.neighbors.targets import Output, Targets, name_of
@@ -100,7 +100,7 @@ def lazy_answer(model: Model, X: Any, question: Question, ask: Callable[[Any], A
         return stacked(parts, [size for _, _, size in chunks], sample)
     import dask.dataframe as dd
 
-    names = model.output.classes if question is Model.probabilities else None
+    names = model.output.classes if question is probabilities_of else None
     parts = [task(_framed_answer, part, sent, sample, names) for part in X.to_delayed()]
     meta = _framed_answer(dd.utils.make_meta(X), ask, sample, names)
     divisions = X.divisions if X.known_divisions else None

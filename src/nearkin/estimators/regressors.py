@@ -16,6 +16,8 @@ class KNeighborsRegressor(NearestVoting, Regressor):
     weights : str or callable, default="uniform"
         As for `KNeighborsClassifier`.
     {parameters}
+    temperature : float, default=0.07
+        With `weights="softmax"`, a vote falls by a factor of e over this distance.
     ties : {"first", "share"}, default="first"
         Whether the lower row takes a tied place, or all rows tied at the k-th distance share it.
 

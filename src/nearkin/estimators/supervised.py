@@ -15,9 +15,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_consistent_length
 
 from nearkin.estimators.base import Estimator
-from nearkin.explain.evidence import evidence_for
+from nearkin.explanation.evidence import evidence_for
 from nearkin.neighbors.classes import are_right
-from nearkin.neighbors.model import Model, Question
+from nearkin.neighbors.model import Model, Question, predictions_of, probabilities_of, quantiles_of
 from nearkin.neighbors.samples import Samples
 from nearkin.runtime import tensors
 from nearkin.runtime.locks import Lock
@@ -34,7 +34,7 @@ from nearkin.tuning.folds import check_one_target, training_folds
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from nearkin.explain.report import Report
+    from nearkin.explanation.report import Report
 
 
 def warn_of_column(y: Any) -> None:
@@ -376,7 +376,7 @@ class Supervised(Estimator):
         >>> model = nearkin.KNeighborsClassifier(3).fit([[0], [1], [8], [9]], list("aabb"))
         >>> model.report("report.html", [[2]])
         """
-        from nearkin.explain.report import report_on
+        from nearkin.explanation.report import report_on
         from nearkin.show.pages import write_report
 
         model = self._local()
@@ -430,7 +430,7 @@ class Classifier(ClassifierMixin, Supervised):
         >>> model.predict([[2], [7]]).tolist()
         ['a', 'b']
         """
-        return self._ask(X, Model.predict)
+        return self._ask(X, predictions_of)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64] | list[NDArray[np.float64]]:
         """Give each class's share of each row's vote.
@@ -457,7 +457,7 @@ class Classifier(ClassifierMixin, Supervised):
         >>> model.predict_proba([[2]]).round(2).tolist()
         [[0.67, 0.33]]
         """
-        return self._ask(X, Model.probabilities)
+        return self._ask(X, probabilities_of)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the share of rows that are classified rightly, in all their outputs.
@@ -493,10 +493,6 @@ class Classifier(ClassifierMixin, Supervised):
         return float(np.average(right, weights=sample_weight))
 
 
-def _quantiles(model: Model, queries: Any, levels: np.ndarray) -> np.ndarray:
-    return model.quantiles(queries, levels)
-
-
 class Regressor(RegressorMixin, Supervised):
     def predict(self, X: Any) -> NDArray[np.floating[Any]]:
         """Give each row the weighted mean of its neighbours' targets.
@@ -524,7 +520,7 @@ class Regressor(RegressorMixin, Supervised):
         >>> model.predict([[2], [7]]).tolist()
         [2.0, 6.0]
         """
-        return self._ask(X, Model.predict)
+        return self._ask(X, predictions_of)
 
     def predict_quantiles(
         self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)
@@ -561,7 +557,7 @@ class Regressor(RegressorMixin, Supervised):
         levels = np.atleast_1d(np.asarray(quantiles, np.float64))
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}")
-        return self._ask(X, functools.partial(_quantiles, levels=levels))
+        return self._ask(X, functools.partial(quantiles_of, levels=levels))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.floating[Any]]:
         """Give the low and high ends of each row's likely targets.

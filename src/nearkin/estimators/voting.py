@@ -21,18 +21,18 @@ from nearkin.neighbors.model import Model
 from nearkin.neighbors.pool import Pool
 from nearkin.neighbors.samples import Samples, checked_weights
 from nearkin.neighbors.targets import Targets, name_of
-from nearkin.neighbors.weights import Weighting
+from nearkin.neighbors.weights import TEMPERATURE, Weighting, with_temperature
 from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import column_names, in_order_of
 from nearkin.search.protocol import Listed
 from nearkin.search.validation import as_queries, check_fits, is_dask, is_sparse
-from nearkin.storage import format1
+from nearkin.storage import format1, format2
 from nearkin.storage.checks import check_fields, require
 from nearkin.tables.labels import as_labels, checked_names, row_labels
 from nearkin.tuning.evaluation import Predictor
 
 if TYPE_CHECKING:
-    from nearkin.explain.report import Report
+    from nearkin.explanation.report import Report
 
 _CURVE_ROWS = 5000  # held out for the curve of a large model
 
@@ -236,12 +236,20 @@ def _checked_targets(y: Any, count: int) -> np.ndarray:
 class NearestVoting(KNeighborsMixin, Voting):
     n_neighbors: int = 5
     _: KW_ONLY
+    temperature: float = TEMPERATURE
     ties: str = "first"
 
     def _vote(self) -> Vote:
-        if self.ties not in ("first", "share"):
+        if self.ties not in ("first", "share") or self.weights == "softmax":
             check_vote_settings(self._settings(), type(self).__name__)
-        return Vote(self.n_neighbors, self.weights, self.ties == "share")
+        weighting = with_temperature(self.weights, self.temperature)
+        return Vote(self.n_neighbors, weighting, self.ties == "share")
+
+    def _saved(self, settings: dict[str, Any]) -> tuple[dict[str, Any], int]:
+        """Format 1 knows no temperature."""
+        if self.weights == "softmax" or self.temperature != TEMPERATURE:
+            return settings, format2.VERSION
+        return super()._saved({n: value for n, value in settings.items() if n != "temperature"})
 
     def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
         """As in scikit-learn, a subclass that finds neighbours its own way has those vote."""

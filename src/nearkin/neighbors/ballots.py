@@ -40,6 +40,10 @@ class Ballots(NamedTuple):
         weights = factors[self.rows if keys is None else keys[self.rows]]
         return self._replace(weights=weights if self.weights is None else weights * self.weights)
 
+    def nearest(self) -> np.ndarray:
+        """Return each query's distance to its first voter. No ballot may be empty."""
+        return self.distances[self.owners.searchsorted(np.arange(self.size))][self.of_query]
+
     def reachable(self) -> "Ballots":
         """A row at no finite distance, as one that shares no column is, has no vote."""
         kept = self.distances < np.inf

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.neighbors.adjustment import Baselines
 from nearkin.search.repeats import row_hashes
 from nearkin.tables.kinds.column import Column
 
@@ -33,6 +34,7 @@ class Records(NamedTuple):
     originals: np.ndarray  # for each row, the first row of which it is a mere repeat, or itself
     order: np.ndarray  # the training row that each is
     roles: np.ndarray | None = None  # by row and split, if rows are not held out one by one
+    baselines: Baselines | None = None  # if the vote is adjusted
 
     @property
     def classes(self) -> int:
@@ -78,7 +80,7 @@ def _folded(hashes: np.ndarray) -> np.ndarray:
 
 def canonical(columns: list[Column], targets: np.ndarray, weights: np.ndarray) -> Records:
     """Sort the rows and columns, and number the classes, so that no given order matters."""
-    by_values = _folded(row_hashes([column.values for column in _in_order(columns)]))
+    by_values = _folded(row_hashes([column.keys for column in _in_order(columns)]))
     if targets.dtype.kind != "f":
         marks = np.zeros(targets.max() + 1, np.int64)
         np.add.at(marks, targets, row_hashes([by_values, weights]))
@@ -90,7 +92,7 @@ def canonical(columns: list[Column], targets: np.ndarray, weights: np.ndarray) -
 
 
 def _in_order(columns: list[Column]) -> list[Column]:
-    return sorted(columns, key=lambda column: int(row_hashes([column.values]).sum()))
+    return sorted(columns, key=lambda column: int(row_hashes([column.keys]).sum()))
 
 
 def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -107,10 +109,10 @@ def _originals(columns: list[Column], hashes: np.ndarray, targets: np.ndarray) -
         return everyone
     expected = np.full(len(firsts), float(len(hashes)))
     for column in columns:
-        own = column.values[firsts]
+        own = column.keys[firsts]
         # In a column of measurements, a row's own repeats must not make its value look common.
         measured = column.ordered and len(np.unique(own)) >= max(30, len(own) / 2)
-        values = np.sort(own if measured else column.values)
+        values = np.sort(own if measured else column.keys)
         equal = np.searchsorted(values, own, "right") - np.searchsorted(values, own, "left")
         expected *= (equal - measured) / len(values)
     return np.where((disputed | (expected > _CHANCE))[groups], everyone, firsts[groups])

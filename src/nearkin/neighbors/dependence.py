@@ -70,8 +70,8 @@ class Dependence(NamedTuple):
 
 
 def hashed_groups(column: Column) -> np.ndarray:
-    distinct, codes = np.unique(column.values, return_inverse=True)
-    labels = column.with_values(distinct).shown(slice(None))
+    _, firsts, codes = np.unique(column.keys, return_index=True, return_inverse=True)
+    labels = column.shown(firsts)
     return np.array([_hash(label) for label in labels], np.int64)[codes]
 
 

@@ -1,7 +1,8 @@
 """What a model needs of its training rows' values, whether they are an array or a table."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from nearkin.neighbors.pool import Pool
 from nearkin.neighbors.targets import Targets
 from nearkin.search.options import IndexOptions
 from nearkin.search.snapshot import Snapshot
-from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.column import Column, Relation
 from nearkin.tables.table import Table
 
 
@@ -22,6 +23,8 @@ class Comparison(NamedTuple):
     origin: np.ndarray  # the query's coordinates, of those that the cells account for
     points: np.ndarray  # the rows' likewise
     owners: np.ndarray | None  # the cell that each coordinate belongs to; None if one to one
+    mixing: np.ndarray | None = None  # how any further coordinates are blended from those
+    relations: Mapping[str, Relation] = MappingProxyType({})  # by column
 
 
 class Features(abc.ABC):
@@ -48,6 +51,11 @@ class Features(abc.ABC):
     def identifier(self) -> Column | None:
         """A column that is not measured, but tells the rows apart."""
         return None
+
+    @property
+    def composites(self) -> list[int]:
+        """The places among `names` of text, vectors and places, whose cells are no single value."""
+        return []
 
     @property
     def has_columns(self) -> bool:

@@ -1,12 +1,13 @@
 """The model: rows, their targets, and a vote. It never changes, so threads can share it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from nearkin.neighbors import vote
+from nearkin.neighbors.adjustment import Corrections
 from nearkin.neighbors.ballots import Ballots, Vote
 from nearkin.neighbors.canonical_order import canonical
 from nearkin.neighbors.features import Features
@@ -117,7 +118,7 @@ class Model:
         margin = (_FAR - 1) * (high - low)
         return (values < low - margin) | (values > high + margin)
 
-    def interval(self, point: Any, position: Any) -> np.ndarray | None:
+    def interval(self, position: Any) -> np.ndarray | None:
         """Return the ends of a located row's usual interval, if it can be calibrated."""
         return None
 
@@ -128,6 +129,18 @@ class Model:
 
     def rounded(self, amounts: Any) -> Any:
         return amounts if self.decimals is None else np.round(amounts, self.decimals) + 0.0
+
+    def corrections(self, position: Any, rows: np.ndarray) -> Corrections | None:
+        """Correct some training rows for a located one, if the vote is adjusted."""
+        return None
+
+    def queries_at(self, columns: Sequence[Any]) -> Any:
+        """Return the queries that have these values for each of the features' names."""
+        return self.features.encode(columns)
+
+    def coded_answers(self, queries: Any) -> np.ndarray:
+        """Return each query's `count` in the first output."""
+        return self.summarise(queries, self.count)[0]
 
     def summarise(self, queries: Any, summary: Summary) -> list[np.ndarray]:
         """Return the summary of all the queries' ballots, for each output."""
@@ -232,6 +245,19 @@ class Model:
             return np.arange(count)
         columns = list(map(features.column, range(len(features.names))))
         return canonical(columns, self.output.values, np.ones(count)).training_originals()
+
+
+# These are the questions. Unlike `Model.predict`, they reach a subclass's method.
+def predictions_of(model: Model, queries: Any) -> np.ndarray:
+    return model.predict(queries)
+
+
+def probabilities_of(model: Model, queries: Any) -> Any:
+    return model.probabilities(queries)
+
+
+def quantiles_of(model: Model, queries: Any, levels: np.ndarray) -> np.ndarray:
+    return model.quantiles(queries, levels)
 
 
 def _shares(ballots: Ballots, voters: Output) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Check a model's settings against a table of rules."""
 
+import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -28,6 +29,9 @@ def whole(allowed: Callable[[Any], bool], words: str) -> Rule:
 
 
 COUNT = whole(lambda count: count >= 1, "a whole number from 1")
+POSITIVE = Rule(
+    lambda x: isinstance(x, numbers.Real) and 0 < float(x) < math.inf, "a number above 0"
+)
 
 
 def check_settings(settings: Mapping[str, Any], rules: Mapping[str, Rule], subject: str) -> None:

@@ -17,9 +17,10 @@ from nearkin.tables.block import APART, Block
 from nearkin.tables.encoder import TableEncoder
 from nearkin.tables.kinds.category import IDENTIFYING, UNSEEN
 from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.composite import Composite
 from nearkin.tables.raw_column import RawColumn, distinct_texts
 from nearkin.tables.table import Table
-from nearkin.tables.typed_table import TypedTable
+from nearkin.tables.typed_table import TypedTable, sources_of
 
 LACKING = "empty in the query"  # the reason for which a reduced model leaves a column out
 _TELLING_ROWS, _CHANCE = 3, 0.01
@@ -68,6 +69,10 @@ class TableFeatures(Features):
         reasons = self.table.left_out
         return next((c for c in self.table.columns if reasons.get(c.name) in IDENTIFYING), None)
 
+    @cached_property
+    def composites(self) -> list[int]:
+        return [place for place, c in enumerate(self.table.kept) if isinstance(c, Composite)]
+
     def pool(self, targets: Targets, weights: np.ndarray | None) -> MergedPool:
         values = targets.outputs[0].values
         records = records_of(self.table, values, weights)
@@ -83,8 +88,8 @@ class TableFeatures(Features):
 
     def named_after(self, whole: Self, rows: np.ndarray) -> Self:
         own = {column.name: column for column in self.table.columns}
-        given = [column for column in whole.table.columns if column.source == column.name]
-        derived = [column for column in self.table.columns if column.source != column.name]
+        given = [column for column in whole.table.columns if not column.is_derived]
+        derived = [column for column in self.table.columns if column.is_derived]
         columns = [own.get(column.name) or column.take(rows) for column in given] + derived
         left_out = self.table.left_out | whole.table.left_out
         table = dataclasses.replace(self.table, columns=columns, left_out=left_out)
@@ -93,11 +98,10 @@ class TableFeatures(Features):
     def blank_rows(self, inputs: Table) -> np.ndarray:
         """Say which new rows have nothing to go by. Mostly, the first column settles that."""
         blank = np.full(len(inputs), self.encoder.unknown.any())
-        for column in self.encoder.columns:
+        for name, column in self.encoder.given.items():
             if not blank.any():
                 break
-            if column.source == column.name:
-                blank &= column.are_gaps(column.read(RawColumn(inputs, inputs.find(column.name))))
+            blank &= column.are_gaps(column.read(RawColumn(inputs, inputs.find(name))))
         return blank
 
     def void_among(self, values: Sequence[np.ndarray]) -> list[str]:
@@ -111,32 +115,40 @@ class TableFeatures(Features):
             place: self.encoder.columns[place] for place in np.flatnonzero(suspects).tolist()
         }
         return [
-            column.name
+            name
             for place, column in columns.items()
-            if column.source == column.name
+            if (column.parts or not column.is_derived)
             and column.are_gaps(values[place]).all()
             and column.gaps.mean() ** count < _CHANCE
+            for name in column.sources
         ]
 
     def inputs(self, rows: np.ndarray, known: np.ndarray) -> Table:
-        columns = [c.take(rows) for c in self.table.columns if c.source == c.name]
+        columns = [c.take(rows) for c in self.table.columns if not c.is_derived]
         return Table([column.name for column in columns], columns, labels=rows)
 
     def split(self, inputs: Table, most: int) -> tuple[list[Any], int]:
         return [inputs.take(np.array([row])) for row in range(min(most, len(inputs)))], len(inputs)
 
     def locate(self, inputs: Table) -> tuple[Any, Any, Any]:
-        values, position = self.encoder.read(inputs), np.empty(len(self.names))
-        position[self._encoded] = [column[0] for column in values]
+        values = self.encoder.read(inputs)
         query = self.encoder.encode(values)
-        return query, query[0], position
+        return query, query[0], [values[place][0] for place in self._encoded.argsort().tolist()]
 
     def compare(self, inputs: Table, point: Any, position: Any, rows: np.ndarray) -> Comparison:
         shown, read = self.table.columns, dict(zip(self.names, position, strict=True))
+        for column in self.table.kept:
+            read |= {part.name: read[column.name][i] for i, part in enumerate(column.parts)}
         query = {column.name: _cell(inputs, column, read.get(column.name)) for column in shown}
         cells = [list(row) for row in zip(*(column.shown(rows) for column in shown), strict=True)]
-        owners = self._places_among(shown)[self.encoder.owners]
-        return Comparison(query, cells, point, self.points(rows), owners)
+        encoder = self.encoder
+        relations = {
+            column.name: relation
+            for column, encoding in zip(encoder.columns, encoder.encodings, strict=True)
+            if (relation := encoding.relation(read[column.name], column.values[rows]))
+        }
+        owners = self._places_among(shown)[encoder.owners]
+        return Comparison(query, cells, point, self.points(rows), owners, encoder.mixing, relations)
 
     def column(self, place: int) -> Column:
         return self.table.kept[place]
@@ -146,10 +158,13 @@ class TableFeatures(Features):
         columns = self.table.columns
         return columns[Table([column.name for column in columns], [], file="the model").find(name)]
 
-    def gaps_at(self, position: np.ndarray) -> np.ndarray:
-        """Say in which of the encoder's columns a located row is empty, as a table of one row."""
-        pairs = zip(self.encoder.columns, position[self._encoded], strict=True)
-        return np.array([[column.are_gaps(value) for column, value in pairs]])
+    def in_encoder_order(self, columns: Sequence[Any]) -> list[np.ndarray]:
+        """Reorder values for each of `names`. A located row's become columns of one value."""
+        pairs = zip(self._encoded.tolist(), self.encoder.columns, strict=True)
+        return [
+            np.array(columns[place], own.values.dtype, ndmin=own.values.ndim)
+            for place, own in pairs
+        ]
 
     @cached_property
     def doubtful_gaps(self) -> np.ndarray:
@@ -158,8 +173,9 @@ class TableFeatures(Features):
         return (self.encoder.unknown | complete) & (self.encoder.weights > 0)
 
     def lacking(self, position: Any) -> list[str]:
-        empty = np.flatnonzero(self.gaps_at(position)[0] & self.doubtful_gaps)
-        names = {self.encoder.columns[place].source for place in empty.tolist()}
+        gaps = self.encoder.gaps_in(self.in_encoder_order(position))
+        empty = np.flatnonzero(gaps[0] & self.doubtful_gaps)
+        names = set(sources_of([self.encoder.columns[place] for place in empty.tolist()]))
         left_out = self.table.left_out
         return [n for n in self.table.header if n in names or left_out.get(n) == LACKING]
 
@@ -167,7 +183,7 @@ class TableFeatures(Features):
         return self.encoder.encode_rows(rows)
 
     def encode(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        return self.encoder.encode([columns[place] for place in self._encoded])
+        return self.encoder.encode(self.in_encoder_order(columns))
 
 
 def records_of(table: TypedTable, targets: np.ndarray, weights: np.ndarray | None) -> Records:
@@ -178,9 +194,9 @@ def records_of(table: TypedTable, targets: np.ndarray, weights: np.ndarray | Non
     return canonical(table.kept, targets, weights)
 
 
-def _cell(row: Table, column: Column, value: float | None) -> Any:
+def _cell(row: Table, column: Column, value: Any) -> Any:
     """Show a query's cell as it was read or, if it was not or is a new level, as it was given."""
-    if value is not None and (column.ordered or value != UNSEEN):
+    if value is not None and not (column.levels and value == UNSEEN):
         return column.with_values(np.array([value], column.values.dtype)).shown(slice(1))[0]
     if not (places := row.matches(column.name)):
         return None

@@ -78,11 +78,19 @@ def means(ballots: Ballots, targets: np.ndarray) -> np.ndarray:
     return _mean(ballots, targets[ballots.rows])
 
 
-def _mean(ballots: Ballots, values: np.ndarray) -> np.ndarray:
+def means_of_each(ballots: Ballots, outputs: np.ndarray) -> np.ndarray:
+    """Return `means` of each row of `outputs`, side by side."""
+    sums = np.column_stack([_sum(ballots, targets[ballots.rows]) for targets in outputs])
+    return (sums / _totals(ballots)[:, None])[ballots.of_query]
+
+
+def _sum(ballots: Ballots, values: np.ndarray) -> np.ndarray:
     weighted = values if ballots.weights is None else values * ballots.weights
-    return (np.bincount(ballots.owners, weighted, ballots.size) / _totals(ballots))[
-        ballots.of_query
-    ]
+    return np.bincount(ballots.owners, weighted, ballots.size)
+
+
+def _mean(ballots: Ballots, values: np.ndarray) -> np.ndarray:
+    return (_sum(ballots, values) / _totals(ballots))[ballots.of_query]
 
 
 def quantiles(ballots: Ballots, targets: np.ndarray, levels: np.ndarray) -> np.ndarray:

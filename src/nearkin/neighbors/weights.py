@@ -1,5 +1,7 @@
 """How much a neighbour's vote counts, by its distance."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +12,39 @@ Weighting = str | Callable[[Any], Any] | None
 # Each takes the distance as a share of the bandwidth.
 KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "triangular": lambda share: 1 - share,
+    "peaked": lambda share: (1 - share) ** 2,
     "epanechnikov": lambda share: 1 - share * share,
     "gaussian": lambda share: np.exp(share * share / -2),
 }
-VANISHING = ("triangular", "epanechnikov")  # at the bandwidth
+VANISHING = ("triangular", "peaked", "epanechnikov")  # at the bandwidth
 NAMES = ("uniform", "distance", *KERNELS)
+TEMPERATURE = 0.07  # the usual one for cosine distances between embeddings
+
+
+@dataclasses.dataclass(frozen=True)
+class _Softmax:
+    temperature: float
+
+    def __call__(self, distances: np.ndarray) -> np.ndarray:
+        """The nearest row has weight 1, so that the weights cannot all underflow."""
+        with np.errstate(over="ignore"):
+            return np.exp((distances[:, :1] - distances) / self.temperature)
+
+    def __str__(self) -> str:
+        return f"softmax (temperature {self.temperature:g})"
+
+
+_softmax = functools.lru_cache(64)(_Softmax)  # Votes are compared by identity.
+
+
+def with_temperature(weighting: Weighting, temperature: float) -> Weighting:
+    """Turn "softmax" into its function of each query's distances."""
+    return _softmax(float(temperature)) if weighting == "softmax" else weighting
+
+
+def name_of(weighting: Weighting) -> str:
+    is_custom = callable(weighting) and not isinstance(weighting, _Softmax)
+    return "custom" if is_custom else str(weighting or "uniform")
 
 
 def beyond_last(distances: np.ndarray, k: int) -> np.ndarray:

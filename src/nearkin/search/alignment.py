@@ -15,11 +15,15 @@ import numpy as np
 from nearkin.runtime.locks import cached_property
 from nearkin.search.validation import is_dask, is_sparse
 
-_LATITUDE = re.compile(r"(?i)(?<![a-z])lat(rad|deg)?(?![a-z])|latitud")
-_LONGITUDE = re.compile(r"(?i)(?<![a-z])(lon|long|lng)(rad|deg)?(?![a-z])|longitud")
+LATITUDE = re.compile(r"(?i)(?<![a-z])lat(rad|deg)?(?![a-z])|latitude?")
+LONGITUDE = re.compile(r"(?i)(?<![a-z])(lon|long|lng)(rad|deg)?(?![a-z])|longitude?")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _BY_COLUMN = ("w", "V", "VI")
 _MODULUS = 2**62  # of fingerprints
+
+
+def spaced_name(name: str) -> str:
+    return _HUMP.sub(" ", name)
 
 
 def loose_name(name: str) -> str:
@@ -188,8 +192,8 @@ def queries_for(names: list[str] | None, metric: Any, values: Any, what: str) ->
 def check_latitude_first(names: list[str] | None, what: str) -> None:
     if not names or len(names) != 2:
         return
-    spaced = [_HUMP.sub(" ", name) for name in names]
-    first, second = ((_LATITUDE.search(name), _LONGITUDE.search(name)) for name in spaced)
+    spaced = map(spaced_name, names)
+    first, second = ((LATITUDE.search(name), LONGITUDE.search(name)) for name in spaced)
     if (first[1] and not first[0]) or (second[0] and not second[1]):
         raise ValueError(
             f"haversine takes latitude and then longitude, but {what} has {names}; swap them"

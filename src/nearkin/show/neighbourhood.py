@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
-from nearkin.explain.evidence import Evidence
+from nearkin.explanation.evidence import Evidence
 from nearkin.neighbors.model import Model
 from nearkin.neighbors.vote import NOBODY
 from nearkin.show import styles
@@ -39,12 +39,12 @@ def plot_neighbourhood(
     if zoomed := bool(reach and (reach < 0.03 if zoom is None else zoom)):
         window = plane.query + np.outer([-3, 3], reach * np.ptp(window, axis=0))
     entries = []
-    if not plane.note and (edge := _edge(why, window)):
+    if not plane.note and (edge := _edge(why, plane, window)):
         window = _around(np.vstack([window, *edge]), 0.02)
         ax.add_collection(LineCollection(edge, colors=INK, linewidths=1.1, linestyles="--"))
         entries.append((Line2D([], [], color=INK, lw=1.1, ls="--"), "edge of the neighbourhood"))
     if regions:
-        _shade(ax, model, window, None)
+        _shade(ax, model, plane, window, None)
     marks, drawn = _scatter(ax, model, plane, window, voters)
     ax.add_collection(
         LineCollection(
@@ -90,7 +90,7 @@ def plot_regions(model: Model, ks: Sequence[int], axes: Any) -> Any:
     if len(axes) != len(ks):
         raise ValueError(f"ax must hold one axes for each of the {len(ks)} ks, not {len(axes)}")
     for ax, k in zip(axes, ks, strict=True):
-        _shade(styles.axes_or_new(ax), model, window, int(k))
+        _shade(styles.axes_or_new(ax), model, plane, window, int(k))
         marks, _ = _scatter(ax, model, plane, window, np.empty(0, int), scale=0.45)
         _finish(ax, model, plane, window, marks if ax is axes[-1] else None)
         styles.entitle(ax, f"k = {k}", plane.names[0], plane.names[1] * (ax is axes[0]), grid=None)
@@ -120,27 +120,29 @@ def _around(places: np.ndarray, margin: float = 0.07) -> Window:
     return np.array([low - spare, high + spare])
 
 
-def _grid(model: Model, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _grid(window: Window) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     xs, ys = np.linspace(window[0], window[1], _CELLS).T
-    return xs, ys, model.features.encode([part.ravel() for part in np.meshgrid(xs, ys)])
+    return xs, ys, [part.ravel() for part in np.meshgrid(xs, ys)]
 
 
-def _edge(why: Evidence, window: Window) -> list[np.ndarray]:
+def _edge(why: Evidence, plane: Plane, window: Window) -> list[np.ndarray]:
     """Trace the contour of the model's own distance, so it has the metric's true shape."""
     from contourpy import contour_generator
 
     model, voters = why.model, len(why.nearby.weights)
     radius = model.vote.radius if model.vote.by_radius else why.nearby.distances[voters - 1]
-    if not radius or np.isnan(why.position).any():
+    assert plane.query is not None
+    if not radius or np.isnan(plane.query).any():
         return []
     half = 3 * np.ptp(window, axis=0)
     for _ in range(2):  # the second time, on a grid that fits it
-        xs, ys, points = _grid(model, why.position + np.outer([-1, 1], half))
+        xs, ys, columns = _grid(plane.query + np.outer([-1, 1], half))
+        points = model.features.encode(plane.values_at(*columns))
         distances = model.features.distances(why.point, points).reshape(_CELLS, _CELLS)
         lines: Any = contour_generator(xs, ys, distances).lines(radius)
         if not lines:
             return []
-        half = np.minimum(half, 1.1 * abs(np.vstack(lines) - why.position).max(axis=0))
+        half = np.minimum(half, 1.1 * abs(np.vstack(lines) - plane.query).max(axis=0))
     return list(lines)
 
 
@@ -148,11 +150,13 @@ def _amount_scale(model: Model) -> Normalize:
     return Normalize(model.output.values.min(), model.output.values.max())
 
 
-def _shade(ax: Any, model: Model, window: Window, k: int | None) -> None:
+def _shade(ax: Any, model: Model, plane: Plane, window: Window, k: int | None) -> None:
     if k is not None and model.vote.by_radius:
         raise ValueError("a model that votes within a radius has no k")
     model = model if k is None else model.voting(k=k)
-    answers = model.summarise(_grid(model, window)[2], model.count)[0].reshape(_CELLS, _CELLS)
+    answers = model.coded_answers(model.queries_at(plane.values_at(*_grid(window)[2]))).reshape(
+        _CELLS, _CELLS
+    )
     style = {"extent": window.T.ravel(), "origin": "lower", "aspect": "auto", "zorder": 0}
     if model.output.classes is None:
         ax.imshow(answers, cmap=styles.AMOUNTS, norm=_amount_scale(model), alpha=0.45, **style)

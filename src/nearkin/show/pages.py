@@ -8,13 +8,15 @@ from typing import Any
 
 import jinja2
 
-from nearkin.explain.evidence import Evidence, plain
-from nearkin.explain.method import method_of
-from nearkin.explain.report import Report
+from nearkin.explanation.evidence import Evidence, plain
+from nearkin.explanation.method import method_of
+from nearkin.explanation.report import Report
+from nearkin.neighbors.model import Model
 from nearkin.show import scores
 from nearkin.show.text import number, shown
 from nearkin.show.worked import answer_of, worked
 from nearkin.storage.atomic import replacing
+from nearkin.tuning.adjusted_model import AdjustedModel
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.scores import HeldOut
 
@@ -32,7 +34,9 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(worked=worked, scores=scores, picture=_picture)
-    environment.globals.update(method_of=method_of, answer_of=answer_of)
+    environment.globals.update(
+        method_of=method_of, answer_of=answer_of, effects_picture=_effects_picture
+    )
     environment.filters.update(plain=plain, shown=shown, number=number)
     return environment
 
@@ -47,7 +51,25 @@ def _picture(subject: Any, height: float = 4.0, *, calibration: bool = False) ->
         Evidence: neighbourhood.plot_neighbourhood,
     }
     plot = next(plot for kind, plot in plots.items() if isinstance(subject, kind))
-    image = pictures.rendered(functools.partial(plot, subject), "svg", (6.6, height))
+    return _address(pictures.rendered(functools.partial(plot, subject), "svg", (6.6, height)))
+
+
+def _effects_picture(model: Model) -> str:
+    """It is empty if the model makes no corrections."""
+    if not isinstance(model, AdjustedModel):
+        return ""
+    from nearkin.show import effects, pictures
+
+    count = min(len(model.adjustment.effects), effects.MOST_EFFECTS)
+
+    def draw(ax: Any) -> None:
+        effects.plot_effects(model, effects.grid_in(ax.figure, count))
+        ax.remove()
+
+    return _address(pictures.rendered(draw, "svg", effects.size_for(count)))
+
+
+def _address(image: bytes) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
 
 

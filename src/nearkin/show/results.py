@@ -4,21 +4,29 @@ Matplotlib and Jinja are slow to import, so each is loaded when it is first need
 """
 
 import dataclasses
-import importlib.util
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from nearkin.explain.evidence import Evidence, Neighbor
-from nearkin.explain.method import method_of
+from nearkin.explanation.evidence import Evidence, Neighbor
+from nearkin.explanation.method import method_of
 from nearkin.runtime.public import public
 from nearkin.show import scores, worked
+from nearkin.tables.conversion import as_frame
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.scores import HeldOut
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from narwhals.typing import IntoDataFrame
+
+_FRAME_FIELDS = Neighbor._fields[: Neighbor._fields.index("values")]
+_OPTIONAL = ("corrections", "adjusted", "relations")
+
+
+def _as_dict(row: Neighbor) -> dict[str, Any]:
+    fields = row._asdict().items()
+    return {name: value for name, value in fields if value is not None or name not in _OPTIONAL}
 
 
 @public
@@ -280,7 +288,7 @@ class Explanation(Evidence):
         Returns
         -------
         DataFrame
-            The fields of each `Neighbor`, with a column for each value and each share.
+            The fields of each `Neighbor`, with a column for each value, share and correction.
 
         Examples
         --------
@@ -289,21 +297,21 @@ class Explanation(Evidence):
         >>> model.explain([3, 4]).to_frame("pyarrow")["votes"].to_pylist()
         [True, False]
         """
-        import narwhals as nw
-
-        installed = (
-            name for name in ("pandas", "polars", "pyarrow") if importlib.util.find_spec(name)
-        )
         columns = {
-            name: [getattr(row, name) for row in self.rows] for name in Neighbor._fields[:-2]
+            name: [getattr(row, name) for row in self.rows]
+            for name in _FRAME_FIELDS + ("adjusted",) * bool(self.corrections)
         }
         for name in self.query:
             own = f"{name} (value)" if name in columns else name
             columns[own] = [row.values[name] for row in self.rows]
         for name in self.query if self.shares is not None else ():
             columns[f"{name} (share)"] = [row.shares.get(name, 0.0) for row in self.rows]
-        chosen: Any = backend or next(installed)
-        return nw.from_dict(columns, backend=chosen).to_native()
+        for name in self.corrections.names if self.corrections else ():
+            parts = [(row.corrections or {}).get(name, 0.0) for row in self.rows]
+            columns[f"{name} (correction)"] = parts
+        for name, relation in (self.relations or {}).items():
+            columns[f"{name} ({relation.heading})"] = relation.cells
+        return as_frame(columns, backend)
 
     def to_dict(self) -> dict[str, Any]:
         """Gather the explanation as plain values.
@@ -329,8 +337,8 @@ class Explanation(Evidence):
             "gaps": self.gaps,
             "method": method_of(self.model),
             "query": self.query,
-            "neighbors": [row._asdict() for row in self.neighbors],
-            "runners_up": [row._asdict() for row in self.runners_up],
+            "neighbors": [_as_dict(row) for row in self.neighbors],
+            "runners_up": [_as_dict(row) for row in self.runners_up],
         }
 
     def to_json(self, **options: Any) -> str:

@@ -2,13 +2,14 @@
 
 import math
 import shutil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.explain.evidence import Evidence, Neighbor
-from nearkin.explain.method import decision_of, method_of
+from nearkin.explanation.evidence import Evidence, Neighbor
+from nearkin.explanation.method import decision_of, method_of
 from nearkin.neighbors.model import Model
+from nearkin.show.corrections import Sums, sums_of
 from nearkin.show.text import in_columns, number, shown, widths_of
 
 _MOST_VOTERS = 25
@@ -16,6 +17,7 @@ _MOST_TERMS = 8
 _MOST_COLUMNS = 30
 _LEAST_COLUMNS = 3
 _SENTENCE = 60  # characters
+_RELATION = 36  # characters
 _FIXED = 6  # columns before the values
 
 
@@ -27,6 +29,7 @@ class Worked(NamedTuple):
     numeric: set[int]
     tally: str
     notes: list[str]
+    sums: Sums | None
 
     def keeping(self, values: int) -> "Worked":
         """Keep only so many of the rows' own columns."""
@@ -55,19 +58,29 @@ def _is_embedding(why: Evidence) -> bool:
     return named and many and all(name.removeprefix("x").isdigit() for name in features.names)
 
 
+def _distinct_columns(why: Evidence) -> list[str]:
+    """A place stands for its latitude and longitude."""
+    features = why.model.features
+    parts = {part.name for name in why.relations or () for part in features.named(name).parts}
+    return [name for name in why.query if name not in parts]
+
+
 def _columns(why: Evidence) -> list[str]:
     """What tells rows apart comes first, then what matters most, then what sets these apart."""
-    names, features = list(why.query), why.model.features
-    identifiers = [features.identifier.name] if features.identifier else []
+    names, features = _distinct_columns(why), why.model.features
+    identifiers = [each.name for each in [features.identifier] if each and each.name in names]
     weighted = features.importances is not None and np.ptp(features.importances) > 0
     if len(names) <= (_LEAST_COLUMNS if weighted else 8):
         return names
     if _is_embedding(why):
         return identifiers
     if features.importances is not None:
-        sizes = dict(zip(features.names, features.importances.tolist(), strict=True))
+        pairs = zip(features.names, features.importances.tolist(), strict=True)
+        sizes = {name: size for name, size in pairs if name in why.query}
         heaviest = sorted(sizes, key=lambda name: -sizes[name])[: _LEAST_COLUMNS * weighted]
-        sizes |= {name: max(sizes.values()) + share for name, share in _cited(why).items()}
+        sizes |= {
+            name: max(sizes.values(), default=0) + share for name, share in _cited(why).items()
+        }
         first = identifiers + heaviest
         names = [name for name in names if any(row.values[name] is not None for row in why.rows)]
     else:
@@ -75,6 +88,35 @@ def _columns(why: Evidence) -> list[str]:
         first = []
     others = sorted((n for n in names if n not in first), key=lambda name: -sizes.get(name, -1))
     return (first + others)[:_MOST_COLUMNS]
+
+
+class _Shown(NamedTuple):
+    """A column of the worked table that comes from the rows' cells."""
+
+    heading: str
+    query: str
+    cells: list[str]
+    is_numeric: bool
+
+
+def _shown(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) -> list[_Shown]:
+    """A column's relation to the query comes before it, since that says more."""
+    names, features, columns = _columns(why), why.model.features, []
+    measured = set(names if features.importances is None else features.names) if grouped else set()
+
+    def add(heading: str, query: Any, values: list[Any], width: int, **style: Any) -> None:
+        own, *cells = (shown(value, width, **style) for value in [query, *values])
+        is_numeric = any(isinstance(value, int | float) for value in values)
+        columns.append(_Shown(shown(heading, most), own, cells, is_numeric))
+
+    for name in names:
+        if relation := (why.relations or {}).get(name):
+            values = [(row.relations or {})[name] for row in listed]
+            add(relation.heading, None, values, max(most, _RELATION), digits=3)
+        # Only a table shows columns that it does not measure, such as IDs.
+        values = [row.values[name] for row in listed]
+        add(name, why.query[name], values, most, grouped=name in measured)
+    return columns
 
 
 def _cited(why: Evidence) -> dict[str, float]:
@@ -97,10 +139,8 @@ def worked(
     """`most` is the width of one cell. Amounts that are `grouped` have thousands separators."""
     if order not in ("distance", "row"):
         raise ValueError(f"order must be 'distance' or 'row', not {order!r}")
-    model, names, bare = why.model, _columns(why), _is_embedding(why)
+    model, bare = why.model, _is_embedding(why)
     notes = _certainty(why, grouped=grouped)
-    features = model.features  # Only a table shows columns that it does not measure, such as IDs.
-    measured = set(names if features.importances is None else features.names) if grouped else set()
     most = max(most, _SENTENCE) if bare else most
     listed = why.neighbors[:_MOST_VOTERS] + why.runners_up
     if order == "row":
@@ -114,6 +154,7 @@ def worked(
             f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
             f"of training rows have another within {number(model.pool.usual_distance or 0)}."
         )
+    columns = _shown(why, listed, most, grouped=grouped)
     rows = [
         [
             shown(row.label, most) + f" and {row.copies - 1:,} equal" * (row.copies > 1),
@@ -122,10 +163,10 @@ def worked(
             "yes" if row.votes else "no",
             shown(row.target, most, grouped=grouped and model.output.classes is None),
             number(row.weight, 3) if row.votes else "",
-            *(shown(row.values[name], most, grouped=name in measured) for name in names),
+            *(column.cells[place] for column in columns),
             "" if bare else _made_of(row, most),
         ]
-        for row in listed
+        for place, row in enumerate(listed)
     ]
     header = [
         model.samples.label_name,
@@ -136,17 +177,15 @@ def worked(
         "weight",
     ]
     header += [
-        *(shown(name, most) for name in names),
+        *(column.heading for column in columns),
         "distance is from" * any(row[-1] for row in rows),
     ]
-    cells = [shown(why.query[name], most, grouped=name in measured) for name in names]
-    query = ["query", *[""] * (_FIXED - 1), *cells, ""]
+    query = ["query", *[""] * (_FIXED - 1), *(column.query for column in columns), ""]
     numeric = {1, 2, 5} | ({4} if model.output.classes is None else set())
-    for place, name in enumerate(names, _FIXED):
-        if any(isinstance(row.values[name], int | float) for row in listed):
-            numeric.add(place)
-    tally = _tally(why, grouped=grouped)
-    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally, notes)
+    numeric |= {place for place, column in enumerate(columns, _FIXED) if column.is_numeric}
+    sums = sums_of(why, [row for row in listed if row.votes], most, grouped=grouped)
+    tally = sums.conclusion if sums else _tally(why, grouped=grouped)
+    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally, notes, sums)
 
 
 def answer_of(why: Evidence, *, grouped: bool = True) -> str:
@@ -213,14 +252,18 @@ def as_text(why: Evidence, order: str, width: int | None) -> str:
     table = worked(why, order, 22)
     width = width or max(100, shutil.get_terminal_size((120, 0)).columns)
     widths = [size + 2 for size in widths_of([table.header, table.query, *table.rows])]
-    values = len(widths) - _FIXED - 1
+    values = listed = len(widths) - _FIXED - 1
     while values > _LEAST_COLUMNS and sum(widths[: _FIXED + values]) + widths[-1] > width:
         values -= 1
     table = table.keeping(values)
     header, query, *rows = in_columns([table.header, table.query, *table.rows], table.numeric)
-    rule, hidden = "-" * max(map(len, [header, *rows])), len(why.query) - values
+    rule = "-" * max(map(len, [header, *rows]))
+    hidden = listed - values + len(_distinct_columns(why)) - len(_columns(why))
     unseen = f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}, which the JSON form has."
     notes = table.notes + [unseen] * (hidden > 0 and not _is_embedding(why))
-    return "\n".join(
-        [method_of(why.model), "", header, query, rule, *rows, "", table.tally, *notes]
-    )
+    lines = [method_of(why.model), "", header, query, rule, *rows, ""]
+    if sums := table.sums:
+        header, *rows, means = in_columns([sums.header, *sums.rows], range(1, len(sums.header)))
+        rule = "-" * len(header)
+        lines += [sums.preface, "", header, rule, *rows, rule, means, ""]
+    return "\n".join([*lines, table.tally, *notes])

@@ -15,11 +15,64 @@ class Circle(TypedDict):
     contrast: float
 
 
+class Centred(TypedDict):
+    """The coding of a column whose kind is "vector" or "place"."""
+
+    centre: np.ndarray
+    slope: float
+    contrast: float
+
+
+class Words(TypedDict):
+    words: list[str]
+    rarities: np.ndarray
+
+
+class Topics(Centred, Words):
+    """The coding of a column whose kind is "text"."""
+
+    axes: np.ndarray
+
+
 class Dependence(TypedDict):
     groups: np.ndarray | None
     group_name: str
     times: np.ndarray | None
     time_name: str
+
+
+class Ramps(TypedDict):
+    knots: np.ndarray
+
+
+class Indicators(TypedDict):
+    levels: list[str]
+
+
+class Components(TypedDict):
+    centre: np.ndarray
+
+
+class Bumps(TypedDict):
+    centres: np.ndarray
+    widths: np.ndarray
+
+
+class Effect(TypedDict):
+    place: int  # of its column among `names`
+    basis: str
+    fields: Any  # of the basis, as its own schema lists them
+    table: np.ndarray
+
+
+class Adjustment(TypedDict):
+    effects: list[Effect]
+    intercept: np.ndarray
+    link: str
+    ceiling: float
+    strength: float
+    held_rows: np.ndarray
+    held_out: np.ndarray  # for each of those, the baseline of a fit that had not seen it
 
 
 class Additions(TypedDict):
@@ -29,6 +82,8 @@ class Additions(TypedDict):
     target_markers: list[float]
     class_factors: np.ndarray | None  # which move the decision, and not the probabilities
     threshold: dict[Any, float] | None
+    blends: np.ndarray | None  # by blend and by column of `names`
+    adjustment: Adjustment | None
 
 
 class TunedModel(format1.TunedModel, Additions):
@@ -44,5 +99,7 @@ def upgraded(stored: Any) -> Any:
         "target_markers": [],
         "class_factors": None,
         "threshold": None,
+        "blends": None,
+        "adjustment": None,
     }
     return additions | stored

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,13 @@ def as_table(X: Any, row_names: Any = None) -> Table:
     return dataclasses.replace(table, labels=checked_names(row_names, len(table)))
 
 
+def as_frame(columns: Mapping[str, Any], backend: str | None = None) -> Any:
+    """Make a data frame, by default of the first library that is installed."""
+    installed = filter(importlib.util.find_spec, ("pandas", "polars", "pyarrow"))
+    chosen: Any = backend or next(installed)
+    return nw.from_dict(columns, backend=chosen).to_native()
+
+
 def _converted(X: Any) -> Table:
     if is_sparse(X):
         raise TypeError("sparse input is not supported here; use KNeighborsClassifier or Regressor")
@@ -65,10 +73,17 @@ def _table_of_columns(columns: Mapping[Any, Any]) -> Table:
     indexes = (alignment.row_index(column) for column in columns.values())
     first = next((index for index in indexes if index is not None), None)
     alignment.check_same_rows(first, **{f"X[{key!r}]": cells for key, cells in columns.items()})
-    table = Table([str(name) for name in columns], list(map(cells_of, columns.values())))
+    table = Table([str(name) for name in columns], list(map(_cells_or_vectors, columns.values())))
     if len(lengths := {len(column) for column in table.cells}) > 1:
         raise ValueError(f"the columns of X have different lengths: {sorted(lengths)}")
     return table
+
+
+def _cells_or_vectors(values: Any) -> Any:
+    rows = to_host(values)
+    if type(rows) is np.ndarray and rows.ndim == 2 and rows.shape[1] > 1 and _is_plain(rows.dtype):
+        return pa.FixedSizeListArray.from_arrays(rows.astype(float).ravel(), rows.shape[1])
+    return cells_of(values)
 
 
 def _wide_table(frame: Any) -> Table:
@@ -154,10 +169,12 @@ def cells_of(values: Any) -> Any:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # cells of several types, read as their text
-        return pa.array([None if is_missing(cell) else _text(cell) for cell in values], pa.string())
+        return pa.array(list(map(_text, values)), pa.string())
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, float | np.floating):
-        return repr(float(cell))
-    return str(cell.tolist() if hasattr(cell, "tolist") and np.ndim(cell) else cell)
+def _text(cell: Any) -> str | None:
+    if hasattr(cell, "tolist") and np.ndim(cell):
+        return str(cell.tolist())
+    if is_missing(cell):
+        return None
+    return repr(float(cell)) if isinstance(cell, float | np.floating) else str(cell)

@@ -14,7 +14,7 @@ from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
 from nearkin.tables.kinds.scale import short
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.table import Table
-from nearkin.tables.typed_table import places_in
+from nearkin.tables.typed_table import places_in, sources_of
 
 _NARROW = 512  # coordinates
 
@@ -44,8 +44,14 @@ class TableEncoder:
         weights: np.ndarray,
         p: float,
         imputer: Imputer | None = None,
+        blends: np.ndarray | None = None,
     ) -> None:
-        """A column with unknown cells among its own gets one more coordinate, for the doubt."""
+        """A column with unknown cells among its own gets one more coordinate, for the doubt.
+
+        Each of the `blends` has a factor for each column's first coordinate, and their sum is one
+        more coordinate at the end.
+        """
+        self.blends = blends
         self.columns, self.encodings, self.weights, self.p = columns, encodings, weights, p
         self.imputer = imputer
         self._widths = np.where(weights > 0, [encoding.width for encoding in encodings], 0)
@@ -53,7 +59,7 @@ class TableEncoder:
             imputer.has_unknown & (weights > 0) if imputer else np.zeros(len(weights), bool)
         )
         self.owners = np.arange(len(weights)).repeat(self._widths + self._doubted)  # by coordinate
-        self._latest_header: tuple[list[str], np.ndarray] = ([], np.empty(0, int))
+        self._latest_header: tuple[list[str], dict[str, int], Any] = ([], {}, None)
 
     @classmethod
     def of(
@@ -79,8 +85,25 @@ class TableEncoder:
         """Whether a gap in each column is unknown, and not a value."""
         return cast(Imputer, self.imputer).unknown
 
+    def gaps_in(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        return cast(Imputer, self.imputer).gaps_in(values)
+
     def weighted(self, weights: np.ndarray, p: float | None = None) -> "TableEncoder":
-        return TableEncoder(self.columns, self.encodings, weights, p or self.p, self.imputer)
+        return TableEncoder(
+            self.columns, self.encodings, weights, p or self.p, self.imputer, self.blends
+        )
+
+    def blended(self, blends: np.ndarray | None) -> "TableEncoder":
+        return TableEncoder(
+            self.columns, self.encodings, self.weights, self.p, self.imputer, blends
+        )
+
+    @cached_property
+    def mixing(self) -> np.ndarray:
+        """The factor of each of the columns' coordinates in each blend."""
+        if self.blends is None:
+            return np.empty((0, len(self.owners)))
+        return self.blends[:, self.owners] * (np.diff(self.owners, prepend=-1) > 0)
 
     def updated(self, columns: Iterable[Column]) -> "TableEncoder":
         """Follow the columns of the same names. Scales stay, and new levels are taken in."""
@@ -88,40 +111,48 @@ class TableEncoder:
         own = [by_name[column.name] for column in self.columns]
         parts = zip(own, self.encodings, self.unknown.tolist(), strict=True)
         encodings = [c.updated_encoding(each, marks_gaps=not unknown) for c, each, unknown in parts]
-        return self.of(own, encodings, self.unknown).weighted(self.weights, self.p)
+        return (
+            self.of(own, encodings, self.unknown)
+            .weighted(self.weights, self.p)
+            .blended(self.blends)
+        )
 
     @cached_property
     def _plain(self) -> np.ndarray:
         return np.array([column.reads_numbers_as_they_are for column in self.columns])
 
     @cached_property
-    def _by_name(self) -> dict[str, Column]:
-        return {column.name: column for column in self.columns}
+    def given(self) -> dict[str, Column]:
+        """By name, the columns that a table gives, from which any others are derived."""
+        read = (each for column in self.columns for each in column.parts or [column])
+        return {column.name: column for column in read if not column.is_derived}
 
     def read(self, table: Table) -> Sequence[np.ndarray]:
         """Return a new table's values for each of the columns, which are found by name."""
-        names, places = self._latest_header
+        names, places, firsts = self._latest_header
         if names != table.names:
-            places = places_in(table, self.columns)
-            self._latest_header = table.names, places
+            places = places_in(table, sources_of(self.columns))
+            firsts = np.array([places[column.sources[0]] for column in self.columns])
+            self._latest_header = table.names, places, firsts
 
         read: dict[str, np.ndarray] = {}
 
+        def source(name: str) -> np.ndarray:
+            if name not in read:
+                read[name] = self.given[name].read(RawColumn(table, places[name]))
+            return read[name]
+
         def values(own: int) -> np.ndarray:
-            column = self.columns[own]
-            if column.source not in read:
-                raw = RawColumn(table, int(places[own]))
-                read[column.source] = self._by_name[column.source].read(raw)
-            return column.derive(read[column.source])
+            return self.columns[own].derive(*map(source, self.columns[own].sources))
 
         if isinstance(table.cells, Block) and not table.spelling.missing:
-            slots = table.cells.slots[places]
+            slots = table.cells.slots[firsts]
             ready = self._plain & (slots != APART)
             numbers = table.cells.numbers[slots[ready]].astype(np.float64, copy=False)
             if not np.isinf(numbers).any():
                 others = {own: values(own) for own in np.flatnonzero(~ready).tolist()}
                 return Block(numbers, ready, others)
-        return list(map(values, range(len(places))))
+        return list(map(values, range(len(firsts))))
 
     @cached_property
     def _factors(self) -> np.ndarray:
@@ -153,7 +184,8 @@ class TableEncoder:
 
         The doubt about a gap sets one of the columns' `own` rows back from every query.
         """
-        points = np.zeros((len(values[0]), len(self.owners)))
+        whole = np.zeros((len(values[0]), len(self.owners) + len(self.mixing)))
+        points, blends = np.hsplit(whole, [len(self.owners)])
         narrow = len(self.owners) <= _NARROW
 
         def fill(rows: slice) -> None:
@@ -165,10 +197,12 @@ class TableEncoder:
                 points[rows] = turned.T
             if self.imputer and (not own or self._doubted.any()):
                 self._estimate_gaps(self.imputer, points[rows], values, rows, own=own)
+            if self.blends is not None:
+                blends[rows] = np.einsum("rc,bc->rb", points[rows], self.mixing)
 
         runs = slices(len(points), max(1024, 2**19 // len(self.owners)))
         for_each(runs, thread_count(n_jobs), fill)
-        return points
+        return whole
 
     def _estimate_gaps(
         self, imputer: Imputer, points: np.ndarray, values: Any, rows: slice, *, own: bool

@@ -102,7 +102,7 @@ class Imputer:
     @cached_property
     def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some training rows, picked by their values alone, with their points and their gaps."""
-        order = row_hashes([column.values for column in self._columns]).argsort(kind="stable")
+        order = row_hashes([column.keys for column in self._columns]).argsort(kind="stable")
         values = [column.values[order[:_SAMPLE]] for column in self._columns]
         return order[:_SAMPLE], self.encode(values), self.gaps_in(values) & self.unknown
 

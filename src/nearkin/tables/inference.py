@@ -1,30 +1,31 @@
 """Decide which kind each column is, and which columns cannot say what rows are alike."""
 
 import dataclasses
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from nearkin.tables.column_names import is_unnamed, names_an_id
 from nearkin.tables.kinds.category import CategoryColumn
 from nearkin.tables.kinds.column import Column
 from nearkin.tables.kinds.date import DateColumn
 from nearkin.tables.kinds.number import NumberColumn
+from nearkin.tables.kinds.text import TextColumn
 from nearkin.tables.kinds.time import TimeColumn
+from nearkin.tables.kinds.vector import VectorColumn
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.table import Table
 
 # The first kind that claims a column's type has it, or else the first that claims its text.
 KINDS = (NumberColumn, DateColumn, TimeColumn, CategoryColumn)
-
-_WRAPPERS = re.compile(r"np\.\w+|tensor|array|Decimal|dtype=[\w.]+|None|nan")
-_VECTOR = re.compile(r"""(?i)[\[({][-+\d.e,\s"'\[\]()]*[\])}]|(-?\d*\.\d+(e-?\d+)?(\s+|$)){4,}""")
+_MEASURED_KINDS = (VectorColumn, *KINDS)  # A target or a time is never a vector.
 
 
-def read_column(table: Table, place: int, *, categorical: bool = False) -> Column:
+def read_column(
+    table: Table, place: int, *, categorical: bool = False, kinds: Sequence[type[Column]] = KINDS
+) -> Column:
     raw = RawColumn(table, place)
     if isinstance(raw.cells, Column):
         return dataclasses.replace(raw.cells, name=raw.name)
-    readers = [kind.from_type for kind in KINDS] + [kind.from_text for kind in KINDS]
+    readers = [kind.from_type for kind in kinds] + [kind.from_text for kind in kinds]
     column = None if categorical else next(filter(None, (read(raw) for read in readers)), None)
     return column if column and column.is_faithful(raw) else CategoryColumn.from_text(raw)
 
@@ -46,14 +47,25 @@ def read_columns(
         worded = name in categorical or (is_unnamed(name) and name not in keep)
         try:
             if name not in drop:
-                columns.append(read_column(table, place, categorical=worded).tidied())
-                if name not in categorical:
-                    _check_no_vectors(RawColumn(table, place), columns[-1])
+                column = read_column(table, place, categorical=worded, kinds=_MEASURED_KINDS)
+                columns.append(column.tidied())
         except ValueError as fault:  # All are told at once, so that one round mends them.
             faults.append(str(fault))
     if faults:
         raise ValueError(". Also ".join(faults[:5]))
     reasons = reasons_to_leave_out(columns, rows) | dict.fromkeys(drop, "dropped on request")
+    # Text is used on request, or for want of anything else. A column that was read keeps its kind.
+    wanted = set(keep) if len(reasons) < len(table.names) else set(table.names)
+    for place, column in enumerate(columns):
+        name = column.name
+        is_open = name not in categorical and not isinstance(table.cells[0], Column)
+        if (
+            name in wanted
+            and is_open
+            and (text := TextColumn.instead_of(column, reasons.get(name)))
+        ):
+            columns[place] = text
+            del reasons[name]
     left_out = {
         name: reasons[name]
         for name in table.names
@@ -63,22 +75,6 @@ def read_columns(
         listed = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:10])
         raise ValueError(f"{table.source} has no usable column to predict from ({listed})")
     return columns, left_out
-
-
-def _check_no_vectors(raw: RawColumn, column: Column) -> None:
-    """Refuse vectors, which as text would be left out, or be labels that no new row shares."""
-    levels = [_WRAPPERS.sub("", level) for level in column.levels[:20]]
-    if not (levels and all(map(_VECTOR.fullmatch, levels))):
-        return
-    width = max(len(re.findall(r"(?i)\d[-+\d.e]*", level)) for level in levels)
-    listed = hasattr(raw.type, "value_field")
-    # Text such as [0, 10] is a range, unless there are many.
-    if width > 2 or (width == 2 and (listed or len(column.levels) > 20)):
-        how = "a column for each value" if raw.table.file else "np.stack or torch.stack"
-        raise ValueError(
-            f"a column holds vectors of {width} values; stack them into a table, with {how}, or "
-            f"pass {raw.table.option('drop', column.name)}"
-        )
 
 
 def reasons_to_leave_out(columns: list[Column], rows: int) -> dict[str, str]:
@@ -93,7 +89,7 @@ def reasons_to_leave_out(columns: list[Column], rows: int) -> dict[str, str]:
 
 
 def _reason(column: Column, rows: int) -> str | None:
-    filled = column.values[~column.gaps]
+    filled = column.keys[~column.gaps]
     if not len(filled):
         return "empty"
     if is_unnamed(column.name):

@@ -29,7 +29,13 @@ class TypedTable:
 
     @cached_property
     def kept(self) -> list[Column]:
-        return [column for column in self.columns if column.name not in self.left_out]
+        unused = {*self.left_out, *(part.name for column in self.columns for part in column.parts)}
+        return [column for column in self.columns if column.name not in unused]
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The names of the columns that new rows must have."""
+        return sources_of(self.kept)
 
     def aligned(self, table: Table) -> Table:
         """Give a new table these names, if either has none. It may hold the column set aside."""
@@ -39,7 +45,7 @@ class TypedTable:
         names, width = list(self.header), len(table.names)
         if self.set_aside and width == len(names) + 1:
             names.insert(*self.set_aside)
-        if table.named and width != len(names) and all(table.matches(c.source) for c in self.kept):
+        if table.named and width != len(names) and all(map(table.matches, self.needed)):
             return table
         table = table.renamed(names)
         if self.named:
@@ -50,15 +56,14 @@ class TypedTable:
 
     def extended(self, table: Table) -> "TypedTable":
         """Append the rows of an aligned table, in which a column that is left out may be absent."""
-        places_in(table, self.kept)
+        places_in(table, self.needed)
         columns: dict[str, Column] = {}
-        for column in self.columns:  # A derived column comes after its source.
-            if column.source == column.name:
-                columns[column.name] = self._extended(column, table)
+        for column in self.columns:  # A derived column comes after its sources.
+            if column.is_derived:
+                values = column.derive(*(columns[name].values for name in column.sources))
+                columns[column.name] = column.with_values(values)
             else:
-                columns[column.name] = column.with_values(
-                    column.derive(columns[column.source].values)
-                )
+                columns[column.name] = self._extended(column, table)
         return dataclasses.replace(self, columns=list(columns.values()))
 
     def _extended(self, column: Column, table: Table) -> Column:
@@ -67,11 +72,16 @@ class TypedTable:
         except ValueError:
             if column.name not in self.left_out:
                 raise
-        gaps = np.full(len(table), column.gap, column.values.dtype)
-        return column.with_values(np.append(column.values, gaps))
+        gaps = np.full((len(table), *column.values.shape[1:]), column.gap, column.values.dtype)
+        return column.with_values(np.concatenate([column.values, gaps]))
 
     def take(self, rows: np.ndarray) -> "TypedTable":
         return dataclasses.replace(self, columns=[c.take(rows).tidied() for c in self.columns])
+
+    def with_derived(self, columns: Sequence[Column]) -> "TypedTable":
+        """Add the columns whose names are free."""
+        free = [column for column in columns if column.name not in self.header]
+        return dataclasses.replace(self, columns=self.columns + free) if free else self
 
     def leaving_out(self, reasons: dict[str, str | None]) -> "TypedTable":
         """Leave out more columns, or use one again if its reason is None."""
@@ -80,11 +90,13 @@ class TypedTable:
         return dataclasses.replace(self, left_out=left_out)
 
 
-def places_in(table: Table, columns: Sequence[Column]) -> np.ndarray:
+def sources_of(columns: Sequence[Column]) -> list[str]:
+    return list(dict.fromkeys(name for column in columns for name in column.sources))
+
+
+def places_in(table: Table, names: list[str]) -> dict[str, int]:
     """Find each of the columns in a new table."""
-    sources = [column.source for column in columns]
-    places = np.array([table.find(name) for name in sources])
-    if len(np.unique(places)) < len(set(sources)):  # Of two that differ in case, one is absent.
-        absent = set(sources) - set(table.names)
-        raise ValueError(f"{table.source} has no column {min(absent)!r}")
+    places = {name: table.find(name) for name in names}
+    if len(set(places.values())) < len(names):  # Of two that differ in case, one is absent.
+        raise ValueError(f"{table.source} has no column {min(set(names) - set(table.names))!r}")
     return places

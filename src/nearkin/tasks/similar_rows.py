@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from nearkin.tables.encoder import TableEncoder
+from nearkin.tables.kinds.vector import VectorColumn
 from nearkin.tables.table import Table
 from nearkin.tables.typed_table import TypedTable
 
@@ -15,7 +16,8 @@ class RowPoints:
     def __init__(self, table: Table, scaling: str, p: float, **choices: Collection[str]) -> None:
         self._known = TypedTable.infer(table, len(table), **choices)
         self._unscaled = scaling == "none"
-        words = [c.name for c in self._known.columns if self._unscaled and not c.ordered]
+        numbers = {c.name for c in self._known.columns if c.ordered or isinstance(c, VectorColumn)}
+        words = [c.name for c in self._known.columns if self._unscaled and c.name not in numbers]
         # A constant column adds to every distance, if a query differs in it.
         others = {name: why for name, why in self._known.left_out.items() if why != "constant"}
         self.left_out = dict.fromkeys(words, "not numbers") | others
@@ -31,10 +33,10 @@ class RowPoints:
             only_used = len(table.names) == len(self.names)
             table = table.renamed(self.names if only_used else self._known.header)
         values = self._encoder.read(table)
-        for name, cells in zip(self.names, values, strict=True):
-            if self._unscaled and np.isnan(cells).any():
+        for name, gaps in zip(self.names, self._encoder.gaps_in(values).T, strict=True):
+            if self._unscaled and gaps.any():
                 raise ValueError(
-                    f"{table.place(int(np.isnan(cells).argmax()))}: column {name!r} is empty; fill "
+                    f"{table.place(int(gaps.argmax()))}: column {name!r} is empty; fill "
                     f"it in, or pass {table.option('scale', 'standard')} or "
                     f"{table.option('drop', name)}"
                 )

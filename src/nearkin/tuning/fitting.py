@@ -17,9 +17,11 @@ from nearkin.runtime.progress import progress
 from nearkin.runtime.threads import thread_count
 from nearkin.search.spaces.catalogue import POWERS
 from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.place import PlaceColumn
 from nearkin.tables.labels import as_labels
 from nearkin.tables.table import Table, counted, listed
 from nearkin.tables.typed_table import TypedTable
+from nearkin.tuning.adjusted_model import with_adjustment
 from nearkin.tuning.choices import ROWS, Choices, choose
 from nearkin.tuning.decision import class_factors
 from nearkin.tuning.evaluation import Predictor
@@ -36,6 +38,7 @@ from nearkin.tuning.sweep import check_spread
 from nearkin.tuning.tuned_model import TunedModel
 
 _LEAST_ROWS = 3
+_MEASURING = ("scaling", "metric", "p", "column_weights")  # with any, degrees are plain numbers
 _LARGE = 500_000  # cells, from which a fit shows its progress
 _THREADED = (5000, 10**7)  # cells, between which folds are fitted side by side
 
@@ -55,7 +58,7 @@ def fit_table(
     table.add_markers(settings["missing"])
     asked = settings["progress"]
     shown = len(table) * len(table.names) >= _LARGE if asked is None else bool(asked)
-    with progress("Reading the columns", 5, shown=shown, forced=bool(asked)) as report:
+    with progress("Reading the columns", 6, shown=shown, forced=bool(asked)) as report:
         found = labelled_rows(table, y, sample_weight, classes=classify)
         named = _named_columns(table, found, settings)
         markers = [] if classify or found.name in named["keep"] else target_markers(found, table)
@@ -64,7 +67,7 @@ def fit_table(
         if groups is None:
             groups = repeated_individual(table, {found.name, *named["keep"], *named["categorical"]})
         found = found.depending(read_dependence(table, groups, time))
-        training = _training(table, found, named, settings["n_neighbors"], classify=classify)
+        training = _training(table, found, named, settings, classify=classify)
         model = _tuned(training, settings, report)
         return dataclasses.replace(model, target_markers=markers).decided(settings.get("threshold"))
 
@@ -88,9 +91,15 @@ def _named_columns(table: Table, found: Labelled, settings: dict[str, Any]) -> d
 
 
 def _training(
-    whole: Table, found: Labelled, named: dict[str, set[str]], k: int | None, *, classify: bool
+    whole: Table,
+    found: Labelled,
+    named: dict[str, set[str]],
+    settings: dict[str, Any],
+    *,
+    classify: bool,
 ) -> _Training:
     """Read all the columns but the target's, for the rows that have a target and a value."""
+    k = settings["n_neighbors"]
     targets = _targets(whole, found, k, classify=classify)
     table = whole.only([place for place in range(len(whole.names)) if place != found.place])
     table = table.take(found.rows) if len(found.rows) < len(whole) else table
@@ -107,6 +116,8 @@ def _training(
                 f"repeat; pass {whole.option('keep', grouping)} if new rows will have the same ones"
             )
     typed = screened(typed, targets.outputs[0].values, named["keep"], whole)
+    if all(settings[name] is None for name in _MEASURING):
+        typed = typed.with_derived(PlaceColumn.among(typed.kept))
     telling = telling_gaps(typed.kept, targets.outputs[0].values)
     blank = functools.reduce(np.logical_and, (column.gaps for column in typed.kept))
     if blank.any() and len(telling) < len(typed.kept):
@@ -128,14 +139,21 @@ def _tuned(
     if factors is not None and settings["scoring"] not in (None, "brier"):
         records = records._replace(weights=plain.weights * factors[values[plain.order]])
     fixed = _fixed(typed, records.columns, settings)
-    features, pool, vote, curve = choose(typed, telling, records, fixed, settings, report)
+    features, pool, vote, curve, adjustment = choose(
+        typed, telling, records, fixed, settings, report
+    )
     if records.roles is not None:
         method = f"holding out {held_out_words(samples.dependence)}"
         curve = dataclasses.replace(curve, method=method)
     told = leaks(records.take(records.sample(ROWS)))
     told = {name: told[name] for name in typed.header if name in told}
     pool = pool.relabelled(values[plain.order], plain.weights)
-    return TunedModel(features, pool, targets, samples, vote, settings, curve, told, fit_without)
+    model = TunedModel(features, pool, targets, samples, vote, settings, curve, told, fit_without)
+    if adjustment and records.classes:
+        places = np.empty(records.classes, np.int64)
+        places[records.targets] = values[records.order]
+        adjustment = adjustment.renumbered(places, records.classes)
+    return with_adjustment(model, adjustment)
 
 
 def _targets(table: Table, found: Labelled, k: int | None, *, classify: bool) -> Targets:
@@ -168,14 +186,14 @@ def _fixed(table: TypedTable, columns: Sequence[Column], settings: dict[str, Any
         p = float(settings["p"] or POWERS.get(metric, 2))
         distance = next((name for name in POWERS if POWERS[name] == p), "minkowski"), p
     if isinstance(given, Mapping):
-        known = [*table.header, *(c.name for c in columns if c.source != c.name)]
+        known = [*table.header, *(c.name for c in columns if c.is_derived)]
         header = Table(known, [], table.named)
         by_name = {known[header.locate(key)]: weight for key, weight in given.items()}
         if wrong := [name for name, weight in by_name.items() if not 0 <= weight < math.inf]:
             raise ValueError(f"column_weights gives {wrong[0]!r} a weight that is not from 0 up")
         if not (
             weights := np.array(
-                [by_name.get(c.name, by_name.get(c.source, 1)) for c in columns], np.float64
+                [by_name.get(c.name, by_name.get(c.sources[0], 1)) for c in columns], np.float64
             )
         ).any():
             raise ValueError("column_weights gives every column a weight of zero")

@@ -12,31 +12,52 @@ from nearkin.neighbors.pool import MergedPool
 from nearkin.tuning.held_out_votes import held_out_tallies
 
 _QUERIES = 4000
+_FEW_PERIODS = 1.43  # Student's 95% quantile for three of them, over the normal one
+_FITTED_ROWS = 15  # rows' worth by which a learned distance flatters the errors that it was fit to
 
 
 class Calibration:
     """An error is measured against the spread of the voters' targets, so that widths adapt."""
 
     def __init__(
-        self, pool: MergedPool, records: Records, rule: Vote, gap_variances: Callable[[Any], Any]
+        self,
+        pool: MergedPool,
+        records: Records,
+        rule: Vote,
+        strength: float,
+        gap_variances: Callable[[Any], Any],
+        *,
+        forward: bool,
+        learned: bool,
     ) -> None:
         """`gap_variances` gives what the gaps of some training rows add to their uncertainty."""
         targets, queries = records.targets, records.testable(records.sample(len(records.targets)))
         queries = queries[:_QUERIES]
+        actual = targets[queries]
+        if records.baselines:  # Then the neighbours vote on what the baselines leave.
+            targets = targets - strength * records.baselines.fitted[:, 0]
+            actual = actual - strength * records.baselines.held_out[queries, 0]
         self._centre = targets.mean()
         powers = [(targets - self._centre) ** power for power in (1, 2)]
         self._moments, held_out = [], []
         for values in powers:
-            relabelled, own = pool.relabelled(values), records._replace(targets=values)
-            weights, sums = held_out_tallies(relabelled, own, queries, rule.k, str(rule.weighting))
+            relabelled, own = (
+                pool.relabelled(values),
+                records._replace(targets=values, baselines=None),
+            )
+            weights, sums = held_out_tallies(relabelled, own, queries, rule)
             self._moments.append(relabelled.seating.totals.targets)
             held_out.append(sums / weights)
-        errors = powers[0][queries] - held_out[0]
+        errors = actual - self._centre - held_out[0]
         self._least_spread = abs(errors).mean() / 2 or 1.0
         spreads = self._spreads(*held_out)
         # This turns a variance of the target into one of spreads, which are larger than errors.
         self._exchange = np.mean(spreads**2) / (np.mean(errors**2) or 1.0)
         self._errors = errors / self._widened(spreads, gap_variances(records.order[queries]))
+        if learned:
+            self._errors *= 1 + _FITTED_ROWS / len(targets)
+        if forward:
+            self._errors = _for_another_period(self._errors, records, queries)
 
     def _spreads(self, means: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(squares - means * means, 0)) + self._least_spread
@@ -47,11 +68,15 @@ class Calibration:
     def moments(self, ballots: Ballots) -> np.ndarray:
         return np.column_stack([vote.means(ballots, values) for values in self._moments])
 
-    def quantiles(
-        self, moments: np.ndarray, variances: np.ndarray, levels: np.ndarray, *, mirrored: bool
-    ) -> Any:
-        """Errors are `mirrored` where they come from a few periods, each of which erred one way."""
-        errors = np.append(self._errors, -self._errors) if mirrored else self._errors
+    def quantiles(self, moments: np.ndarray, variances: np.ndarray, levels: np.ndarray) -> Any:
         spreads = self._widened(self._spreads(*moments.T), variances)
-        steps = np.quantile(errors, levels, method="weibull")
+        steps = np.quantile(self._errors, levels, method="weibull")
         return self._centre + (moments[:, :1] + spreads[:, None] * steps)
+
+
+def _for_another_period(errors: np.ndarray, records: Records, queries: np.ndarray) -> np.ndarray:
+    """Each of a few periods erred one way. The next may err further, and the other way."""
+    widened = errors.copy()
+    for _, tested in records.splits(queries) if records.roles is not None else ():
+        widened[tested] += (_FEW_PERIODS - 1) * errors[tested].mean()
+    return np.append(widened, -widened)

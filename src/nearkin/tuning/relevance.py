@@ -16,7 +16,7 @@ _LEAST_ROWS = 20
 
 def _bins(column: Column) -> np.ndarray:
     if not column.ordered:
-        return np.unique(column.values, return_inverse=True)[1]
+        return np.unique(column.keys, return_inverse=True)[1]
     filled = np.sort(column.values[~column.gaps])
     count = int(min(32, max(3, len(filled) ** (1 / 3))))
     edges = np.unique(filled[np.arange(count) * len(filled) // count]) if len(filled) else filled
@@ -92,7 +92,7 @@ def sorting_test(targets: np.ndarray) -> Callable[[Column], bool]:
     """Return a test of whether a column sorts the targets all but perfectly."""
     ranks = _ranked(targets)
     limit = min(1.5 * _steps(np.sort(ranks)) + _GIVEAWAY, 0.2)
-    return lambda column: _steps(ranks[np.argsort(column.values, kind="stable")]) < limit
+    return lambda column: _steps(ranks[np.argsort(column.keys, kind="stable")]) < limit
 
 
 def leaks(records: Records) -> dict[str, str]:

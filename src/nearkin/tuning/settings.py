@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
+import numpy as np
+
 from nearkin.neighbors import weights as kernels
 from nearkin.neighbors.settings import COUNT, Rule, check_settings, one_of
 from nearkin.search.spaces.catalogue import POWERS, check_metric
@@ -30,6 +32,7 @@ _RULES = {
         lambda value: value is None or _is_threshold(value),
         "a share between 0 and 1, 'f1', a dict of one class and either, or None",
     ),
+    "adjust": one_of(None, besides=bool | np.bool_, words="True, False"),
     "n_neighbors": COUNT,
     "weights": one_of(*kernels.NAMES, None),
     "metric": one_of(*METRICS, None),
@@ -48,6 +51,7 @@ class TableSettings:
     p: float | None = None
     scaling: str | None = None
     column_weights: Any = None
+    adjust: bool | None = None
     scoring: str | None = None
     drop: Any = None
     keep: Any = None

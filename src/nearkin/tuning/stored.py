@@ -1,11 +1,13 @@
 """A tuned model in format 2, and back."""
 
 import itertools
+import math
 from typing import Any, cast
 
 import numpy as np
 
 from nearkin.neighbors import weights as kernels
+from nearkin.neighbors.adjustment import LINKS, Adjustment, Effect
 from nearkin.neighbors.ballots import Vote
 from nearkin.neighbors.canonical_order import Records
 from nearkin.neighbors.dependence import Dependence
@@ -17,15 +19,21 @@ from nearkin.storage.checks import check_array, check_fields, in_schema_order, r
 from nearkin.tables.encoder import TableEncoder
 from nearkin.tables.inference import KINDS
 from nearkin.tables.kinds.column import Column
+from nearkin.tables.kinds.composite import Composite
 from nearkin.tables.kinds.cycle import CYCLES
+from nearkin.tables.kinds.place import PlaceColumn
 from nearkin.tables.kinds.scale import SCALINGS
+from nearkin.tables.kinds.text import TextColumn
+from nearkin.tables.kinds.vector import VectorColumn
 from nearkin.tables.typed_table import TypedTable
+from nearkin.tuning.adjusted_model import AdjustedModel, with_adjustment
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.fitting import fit_without
 from nearkin.tuning.scoring import AMOUNT_SCORES, is_class_score
 from nearkin.tuning.settings import METRICS, ClassifierSettings, TableSettings
 from nearkin.tuning.tuned_model import TunedModel
 
+_COLUMN_KINDS = (*KINDS, *CYCLES, TextColumn, VectorColumn, PlaceColumn)
 _KINDS = {True: "AutoKNNClassifier", False: "AutoKNNRegressor"}
 
 
@@ -82,7 +90,50 @@ def to_stored(model: TunedModel) -> format2.TunedModel:
         "target_markers": list(model.target_markers),
         "class_factors": model.vote.class_factors,
         "threshold": model.threshold,
+        "blends": encoder.blends,
+        "adjustment": _stored_adjustment(model.adjustment)
+        if isinstance(model, AdjustedModel)
+        else None,
     }
+
+
+def _stored_adjustment(adjustment: Adjustment) -> Any:
+    effects = [
+        format2.Effect(
+            place=place, basis=basis.name, fields=record_of(basis, basis.schema), table=table
+        )
+        for place, basis, table in adjustment.effects
+    ]
+    return record_of(adjustment, format2.Adjustment) | {"effects": effects}
+
+
+def _adjustment(stored: format2.Adjustment, model: TunedModel) -> Adjustment:
+    columns, classes = model.features.encoder.columns, model.output.classes
+    outputs, effects = 1 if classes is None else len(classes), []
+    for fields in stored["effects"]:
+        require(0 <= fields["place"] < len(columns), "effects")
+        column, table = columns[fields["place"]], fields["table"]
+        require(fields["basis"] == column.basis_kind.name, "effects")
+        basis = column.basis_kind(*in_schema_order(fields["fields"], column.basis_kind.schema))
+        require(
+            basis.suits(column.levels, column.values) and table.shape == (basis.size, outputs),
+            "effects",
+        )
+        check_array(table.ravel(), "effects", "f", table.size)
+        effects.append(Effect(fields["place"], basis, table))
+    rows, held_out = stored["held_rows"], stored["held_out"]
+    check_array(rows, "held-out rows", "i", len(held_out), 0, model.samples.size)
+    check_array(held_out.ravel(), "held-out rows", "f", len(rows) * outputs)
+    check_array(stored["intercept"], "intercept", "f", outputs)
+    require(
+        effects
+        and held_out.ndim == 2
+        and 0 < stored["strength"] <= 1
+        and stored["ceiling"] > -math.inf,
+        "adjustment",
+    )
+    require(stored["link"] in LINKS and (stored["link"] == "softmax") == (outputs > 1), "link")
+    return Adjustment(effects, *in_schema_order(stored, format2.Adjustment)[1:])
 
 
 def from_stored(
@@ -111,7 +162,7 @@ def from_stored(
         stored["rows_without_values"],
         Dependence(*in_schema_order(stored["dependence"], format2.Dependence)),
     )
-    return TunedModel(
+    model = TunedModel(
         features,
         pool,
         Targets((output,), training["target_name"]),
@@ -124,16 +175,21 @@ def from_stored(
         stored["target_markers"],
         stored["threshold"],
     )
+    adjustment = stored["adjustment"]
+    return with_adjustment(model, _adjustment(adjustment, model) if adjustment else None)
 
 
 def _features(stored: format2.TunedModel, **search: Any) -> TableFeatures:
     training, (metric, p) = stored["training"], stored["distance"]
-    kinds, columns = {kind.kind: kind for kind in (*KINDS, *CYCLES)}, dict[str, Column]()
+    kinds, columns = {kind.kind: kind for kind in _COLUMN_KINDS}, dict[str, Column]()
     for fields in training["columns"]:
         name, values = fields["name"], fields["values"]
-        require(fields["kind"] in kinds and values.shape == stored["order"].shape, name)
-        columns[name] = kinds[fields["kind"]](name, values, fields["levels"], fields["unit"])
-        require(columns[name].is_sound() and columns[name].source in columns, name)
+        require(fields["kind"] in kinds and values.shape[:1] == stored["order"].shape, name)
+        column = columns[name] = kinds[fields["kind"]](
+            name, values, fields["levels"], fields["unit"]
+        )
+        require(values.ndim == 1 or isinstance(column, Composite), name)
+        require(column.is_sound() and all(source in columns for source in column.sources), name)
     place = training["target_place"]
     table = TypedTable(
         training["header"],
@@ -144,12 +200,15 @@ def _features(stored: format2.TunedModel, **search: Any) -> TableFeatures:
         None if place is None else (place, training["target_name"]),
     )
     require(sorted(stored["names"]) == sorted(column.name for column in table.kept), "columns")
-    sources = {column.source for column in table.kept}
-    require(sources <= set(table.header) & set(stored["names"]), "columns")
+    parts = [part.name for column in table.kept for part in column.parts]
+    require(set(table.needed) <= set(table.header) & {*stored["names"], *parts}, "columns")
     used = [columns[name] for name in stored["names"]]
     encodings = [c.restore_encoding(each) for c, each in zip(used, stored["codings"], strict=True)]
     unknown = np.isin(stored["names"], stored["unknown_gaps"])
     encoder = TableEncoder.of(used, encodings, unknown).weighted(stored["column_weights"], p)
+    if (blends := stored["blends"]) is not None:
+        require(blends.shape[1:] == (len(used),) and blends.dtype == float, "blends")
+        encoder = encoder.blended(blends)
     return TableFeatures(
         table, encoder, metric, options_for(metric, p, **search), stored["scaling"]
     )

@@ -1,7 +1,7 @@
 """The vote of every k from one list of neighbours."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Lists(NamedTuple):
     counts: np.ndarray  # of the rows that each voter stands for
     weights: np.ndarray
     values: np.ndarray  # its class, or its weight times its target
+    baselines: np.ndarray | None = None  # by voter and output
 
 
 class Places(NamedTuple):
@@ -29,6 +30,7 @@ class Places(NamedTuple):
     truths: np.ndarray
     fair: bool
     met: np.ndarray | None = None  # by seat and query, the class, if each query has its own seats
+    baselines: np.ndarray | None = None  # (outputs, places, queries), times the weights
 
     def classes_in(self, seats: np.ndarray) -> np.ndarray:
         """The last axis of `seats` is the queries'."""
@@ -92,16 +94,41 @@ def shared_places(lists: Lists, truths: np.ndarray, k: int, classes: int) -> Pla
         labels, truths, classes, met = _renumbered(owners, lists.values, truths, classes)
         totals = np.bincount(labels * slots + ties, lists.weights, classes * slots)
     else:
-        totals = np.stack([np.bincount(ties, part, slots) for part in lists[-2:]])
+        totals = np.stack(
+            [np.bincount(ties, part, slots) for part in (lists.weights, lists.values)]
+        )
     before = sizes.cumsum() - sizes
     before -= before[np.searchsorted(owners[heads], np.arange(count))][owners[heads]]
     seated = np.arange(len(heads)).repeat(np.clip(k + 1 - before, 0, sizes))
     mine = owners[heads][seated]
     tie_at = np.full((k + 1, count), slots - 1)  # the last slot is empty
     tie_at[np.arange(len(seated)) - np.searchsorted(mine, np.arange(count))[mine], mine] = seated
-    means = totals.reshape(-1, slots) / np.append(np.maximum(sizes, 1), 1)
+
+    def by_place(totals: np.ndarray) -> np.ndarray:
+        means = totals.reshape(-1, slots) / np.append(np.maximum(sizes, 1), 1)
+        return means.take(tie_at[:k], axis=1)
+
+    baselines = None
+    if lists.baselines is not None:
+        sums = [np.bincount(ties, part * lists.weights, slots) for part in lists.baselines.T]
+        baselines = by_place(np.array(sums))
     distances = np.append(lists.distances[heads], np.nan)[tie_at]
-    return Places(distances, means.take(tie_at[:k], axis=1), truths, True, met)
+    return Places(distances, by_place(totals), truths, True, met, baselines)
+
+
+def adjusted_tallies(
+    places: Places, ks: np.ndarray, weighting: str, own: np.ndarray, strengths: Sequence[float]
+) -> Iterator[np.ndarray]:
+    """Yield the tallies under each strength. `own` has the queries' baselines, by output."""
+    both = np.concatenate([places.amounts, cast(np.ndarray, places.baselines)])
+    plain, theirs = np.split(tallies(places._replace(amounts=both), ks, weighting), [-len(own)])
+    is_amount = len(own) == 1
+    moves = own[:, None] * (plain[0] if is_amount else plain.sum(axis=0)) - theirs
+    for strength in strengths:
+        if is_amount:
+            yield np.stack([plain[0], plain[1] + strength * moves[0]])
+        else:
+            yield np.maximum(plain + strength * moves, 0)
 
 
 def tallies(places: Places, ks: np.ndarray, weighting: Any) -> np.ndarray:

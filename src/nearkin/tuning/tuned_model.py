@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from nearkin.neighbors import vote
+from nearkin.neighbors.adjustment import Baselines
 from nearkin.neighbors.ballots import Ballots
 from nearkin.neighbors.canonical_order import Records
 from nearkin.neighbors.dependence import Dependence
@@ -24,6 +25,7 @@ from nearkin.tables.kinds.category import CategoryColumn
 from nearkin.tables.kinds.quantity import Quantity
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.table import Table
+from nearkin.tables.typed_table import sources_of
 from nearkin.tuning.choices import QUERIES, ROWS
 from nearkin.tuning.curve import ErrorCurve
 from nearkin.tuning.decision import by_threshold, class_factors
@@ -42,7 +44,14 @@ INTERVAL = np.array([0.05, 0.95])  # the one that files and explanations show
 class Queries(NamedTuple):
     points: np.ndarray
     gaps: np.ndarray  # by row and by the encoder's column
-    values: Sequence[np.ndarray] = ()  # of each such column
+    values: Sequence[np.ndarray]  # of each such column
+
+
+class Verdicts(NamedTuple):
+    best: np.ndarray  # an amount, or a place among the classes
+    nearest: np.ndarray  # the distance to the nearest row
+    confidence: np.ndarray | None = None
+    shares: np.ndarray | None = None
 
 
 class Answers(NamedTuple):
@@ -65,12 +74,21 @@ class TunedModel(Model):
     target_markers: Sequence[float] = ()
     threshold: dict[Any, float] | None = None
 
+    @property
+    def strength(self) -> float:
+        """The share of the baselines' difference by which a neighbour is corrected."""
+        return 0.0
+
     def grown(
         self, inputs: Any, y: np.ndarray, more: Samples, classes: Any, **settings: Any
     ) -> Self:
         grown = super().grown(inputs, y, more, classes, class_weight=None)
-        merged = self.settings | settings
-        return dataclasses.replace(grown, settings=merged).decided(self.threshold)
+        grown = dataclasses.replace(grown, settings=self.settings | settings)
+        return self._followed(grown).decided(self.threshold)
+
+    def _followed(self, grown: Self) -> Self:
+        """Bring whatever else a model holds in step with its new rows."""
+        return grown
 
     def decided(self, threshold: Any) -> Self:
         """Settle how the shares of the vote are turned into a class."""
@@ -83,13 +101,17 @@ class TunedModel(Model):
     def _held_out_shares(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         records = self._records
         rows = records.testable(records.sample(ROWS))
-        votes = held_out_tallies(self.pool, records, rows, self.vote.k, str(self.vote.weighting))
+        votes = held_out_tallies(self.pool, records, rows, self.vote, self.strength)
         return records.targets[rows], records.weights[rows], votes / votes.sum(axis=0)
 
     @cached_property
     def _records(self) -> Records:
         records = self.pool.records
-        return records._replace(roles=tuning_roles(self.samples.dependence.take(records.order)))
+        roles = tuning_roles(self.samples.dependence.take(records.order))
+        return records._replace(roles=roles, baselines=self._swept_baselines())
+
+    def _swept_baselines(self) -> Baselines | None:
+        return None
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -113,7 +135,7 @@ class TunedModel(Model):
         return {}
 
     def _without(self, places: np.ndarray) -> "TunedModel":
-        names = frozenset(self.features.encoder.columns[place].source for place in places)
+        names = frozenset(sources_of([self.features.encoder.columns[place] for place in places]))
         if names and names not in self._reduced:
             self._reduced.setdefault(names, self.fit_without(self, names))
         return self._reduced[names] if names else self
@@ -121,7 +143,7 @@ class TunedModel(Model):
     def _read(self, table: Table) -> tuple[Sequence[np.ndarray], np.ndarray]:
         encoder = self.features.encoder
         values = encoder.read(table)
-        return values, cast(Imputer, encoder.imputer).gaps_in(values)
+        return values, encoder.gaps_in(values)
 
     def _routes(self, gaps: np.ndarray) -> list[tuple["TunedModel", Any]]:
         """Pair each model that answers some of the rows with those rows."""
@@ -174,10 +196,12 @@ class TunedModel(Model):
             self.features.encoder.encode(values, self.features.options.n_jobs), gaps, values
         )
 
-    def summarise(self, queries: Any, summary: Summary) -> list[np.ndarray]:
-        return super().summarise(
-            queries.points if isinstance(queries, Queries) else queries, summary
-        )
+    def queries_at(self, columns: Sequence[Any]) -> Queries:
+        values = self.features.in_encoder_order(columns)
+        return self._queries(values, self.features.encoder.gaps_in(values))
+
+    def summarise(self, queries: Queries, summary: Summary) -> list[np.ndarray]:
+        return super().summarise(queries.points, summary)
 
     def _gap_variances(self, gaps: np.ndarray) -> np.ndarray:
         targets = self.output.values
@@ -190,7 +214,15 @@ class TunedModel(Model):
             gaps = [column.take(rows).gaps for column in self.features.encoder.columns]
             return self._gap_variances(np.column_stack(gaps))
 
-        return Calibration(self.pool, self._records, self.vote, own_variances)
+        return Calibration(
+            self.pool,
+            self._records,
+            self.vote,
+            self.strength,
+            own_variances,
+            forward=self.samples.dependence.times is not None,
+            learned=self.features.scaling == "learned",
+        )
 
     @cached_property
     def _range(self) -> tuple[float, float]:
@@ -201,18 +233,17 @@ class TunedModel(Model):
         return (0 if low >= 0 else -np.inf), (0 if high <= 0 else np.inf)
 
     def quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
+        return self._unbounded_quantiles(queries, levels).clip(*self._range)
+
+    def _unbounded_quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
         calibration = self._calibration
         (moments,) = self.summarise(queries, lambda ballots, _: calibration.moments(ballots))
-        variances = self._gap_variances(queries.gaps)
-        forward = self.samples.dependence.times is not None
-        return calibration.quantiles(moments, variances, levels, mirrored=forward).clip(
-            *self._range
-        )
+        return calibration.quantiles(moments, self._gap_variances(queries.gaps), levels)
 
-    def interval(self, point: Any, position: Any) -> np.ndarray | None:
+    def interval(self, position: Any) -> np.ndarray | None:
         if self.output.classes is not None:
             return None
-        return self.quantiles(Queries(point[None], self.features.gaps_at(position)), INTERVAL)[0]
+        return self.quantiles(self.queries_at(position), INTERVAL)[0]
 
     @cached_property
     def trend(self) -> Quantity | None:
@@ -222,31 +253,34 @@ class TunedModel(Model):
         """Predict, and say how sure each answer is, from one search."""
         return Answers(*self._routed(table, *self._read(table), TunedModel._answers))
 
-    def _answers(self, queries: Queries) -> Answers:
+    def _verdicts(self, queries: Queries) -> Verdicts:
         classes = self.output.classes
         listed = classes is not None and len(classes) <= MOST_CLASSES
 
         def summary(ballots: Ballots, voters: Output) -> np.ndarray:
             best = self.count(ballots._replace(of_query=slice(None)), voters)
-            nearest = ballots.distances[ballots.owners.searchsorted(np.arange(ballots.size))]
-            parts = [best[ballots.of_query], nearest[ballots.of_query]]
+            parts = [best[ballots.of_query], ballots.nearest()]
             if classes is not None:
                 parts.append(vote.share_of(ballots, voters.values, best))
                 parts += [vote.shares(ballots, voters.values, len(classes))] if listed else []
             return np.column_stack(parts)
 
         (found,) = self.summarise(queries, summary)
-        lacking = queries.gaps[:, self.features.doubtful_gaps].any(axis=1)
-        far = self.are_far(found[:, 1])
+        if classes is None:
+            return Verdicts(found[:, 0], found[:, 1])
+        return Verdicts(
+            found[:, 0].astype(int), found[:, 1], found[:, 2], found[:, 3:] if listed else None
+        )
+
+    def _answers(self, queries: Queries) -> Answers:
+        best, nearest, confidence, shares = self._verdicts(queries)
+        far = self.are_far(nearest)
         if trend := self.trend:
             names = [column.name for column in self.features.encoder.columns]
             far |= self._outrun(trend, queries.values[names.index(trend.name)])
-        doubts: tuple[Any, Any] = far, lacking | (self.samples.places is not None)
-        if classes is None:
-            return Answers(found[:, 0], *doubts)
-        return Answers(
-            classes[found[:, 0].astype(int)], *doubts, found[:, 2], found[:, 3:] if listed else None
-        )
+        lacking: Any = queries.gaps[:, self.features.doubtful_gaps].any(axis=1)
+        lacking |= self.samples.places is not None
+        return Answers(self.output.as_given(best), far, lacking, confidence, shares)
 
     def curve_to(self, most: int) -> ErrorCurve:
         """Work out the tuning curve again, for every k up to `most`."""
@@ -256,7 +290,7 @@ class TunedModel(Model):
         ks, kernels = np.arange(1, most + 1), [str(self.vote.weighting)]
         queries = records.testable(records.sample(ROWS))[:QUERIES]
         ((errors, spreads),) = held_out_errors(
-            self.pool, records, queries, ks, kernels, self.curve.scoring
+            self.pool, records, queries, ks, kernels, self.curve.scoring, [self.strength]
         )
         return dataclasses.replace(self.curve, ks=ks, errors=errors, standard_errors=spreads)
 

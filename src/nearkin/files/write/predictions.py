@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.explain.evidence import plain_list
+from nearkin.explanation.evidence import plain_list
 from nearkin.files.read.formats import distinct_names
 from nearkin.files.write.formats import batch_of, rounded, with_date_order
 from nearkin.show.text import shown

@@ -15,17 +15,16 @@ from nearkin.storage import format1
 from nearkin.storage.checks import in_schema_order, require
 from nearkin.tables import spelling
 from nearkin.tables.column_names import names_a_person, names_an_id
+from nearkin.tables.kinds.basis import MOST_INDICATORS, Basis, Indicators
 from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.spelling import GAPS
 from nearkin.tables.table import Table
 
 GAP, UNSEEN = -1, -2  # among a category's codes
-IDENTIFYING = (
-    "IDs",
-    "groups",
-    "names or free text",
-)  # reasons to leave out a column that tells rows apart
+SHORT_TEXT, FREE_TEXT = "names or free text", "free text"
+# These are the reasons to leave out a column that tells rows apart.
+IDENTIFYING = ("IDs", "groups", SHORT_TEXT)
 _TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
@@ -37,6 +36,7 @@ _SAMPLE = 1000  # levels
 class CategoryColumn(Column):
     kind = "category"
     ordered = False
+    basis_kind = Indicators
     gap = GAP
 
     @classmethod
@@ -96,6 +96,12 @@ class CategoryColumn(Column):
     def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
         return _fit_levels(self, has_gaps=marks_gaps and bool(self.gaps.any()))
 
+    def fit_basis(self, pieces: int) -> Basis:
+        return Indicators(self.levels)
+
+    def terms(self, pieces: int) -> int:
+        return min(len(self.levels), MOST_INDICATORS)
+
     def restore_encoding(self, stored: Any) -> Encoding:
         levels = Levels(*in_schema_order(stored, format1.Levels))
         require(levels.patterns.shape[1:] == (len(self.levels) - UNSEEN,), self.name)
@@ -120,15 +126,15 @@ class CategoryColumn(Column):
         levels, filled = len(counts), counts.sum()
         words = np.mean([len(level.split()) for level in self.levels[:_SAMPLE]])
         if levels == filled == len(self) > 3 or levels > max(20, 0.7 * filled):
-            return "IDs" if words < 2 else "names or free text" if words < 6 else "free text"
+            return "IDs" if words < 2 else SHORT_TEXT if words < 6 else FREE_TEXT
         varied = (counts == 1).mean() >= 0.25 or levels > max(50, filled / 5)
         if words >= 4 and levels >= 5 and varied:
-            return "free text"
+            return FREE_TEXT
         if levels <= max(20, filled / 4):
             return None
         if names_an_id(self.name):
             return "IDs"
-        return "names or free text" if names_a_person(self.name) else None
+        return SHORT_TEXT if names_a_person(self.name) else None
 
 
 def _loose_level(level: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from nearkin.tables.kinds.basis import Basis, Ramps
 from nearkin.tables.raw_column import RawColumn
 
 # Writes coordinates: (one row for each coordinate, all the columns' values, the rows to encode).
@@ -19,6 +20,13 @@ class Slots(NamedTuple):
     places: np.ndarray  # among the encoder's columns
     starts: np.ndarray  # the first coordinate
     factors: np.ndarray  # by which the coordinates are multiplied
+
+
+class Relation(NamedTuple):
+    """What each of some cells has in common with a query's, or how far it is from it."""
+
+    heading: str
+    cells: list[Any]
 
 
 class Encoding(abc.ABC):
@@ -37,6 +45,10 @@ class Encoding(abc.ABC):
     def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
         """Return a writer for all the columns of this encoding, which may take them at once."""
 
+    def relation(self, query: Any, values: np.ndarray) -> Relation | None:
+        """Compare cells with a query's, unless a reader can do so at a glance."""
+        return None
+
 
 @dataclasses.dataclass(frozen=True)
 class Column(abc.ABC):
@@ -44,7 +56,8 @@ class Column(abc.ABC):
 
     kind: ClassVar[str]
     ordered: ClassVar[bool]  # whether its values lie on a line
-    gap: ClassVar[float]  # the value of an empty cell
+    gap: ClassVar[Any]  # the value of an empty cell
+    basis_kind: ClassVar[Any] = Ramps  # that `fit_basis` returns
 
     name: str
     values: np.ndarray
@@ -74,6 +87,14 @@ class Column(abc.ABC):
         """Check the saved fields of its encoding, and make that again."""
 
     @abc.abstractmethod
+    def fit_basis(self, pieces: int) -> Basis:
+        """Return the functions of which its effect on a target can be made."""
+
+    def terms(self, pieces: int) -> int:
+        """Say about how many coefficients such an effect takes."""
+        return pieces
+
+    @abc.abstractmethod
     def shown(self, rows: Any) -> list[Any]:
         """Return some cells as plain Python values, with None for a gap."""
 
@@ -86,13 +107,27 @@ class Column(abc.ABC):
         return self.are_gaps(self.values)
 
     @property
-    def source(self) -> str:
-        """The name of the column that a table gives: its own, unless it is derived from another."""
-        return self.name
+    def keys(self) -> np.ndarray:
+        """A number for each cell, which is equal where the cells are."""
+        return self.values
 
-    def derive(self, values: np.ndarray) -> np.ndarray:
-        """Turn values of the source into its own."""
-        return values
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The names of the columns that a table gives: its own, unless it is derived."""
+        return (self.name,)
+
+    @property
+    def is_derived(self) -> bool:
+        return self.sources != (self.name,)
+
+    @property
+    def parts(self) -> list["Column"]:
+        """Those of its sources that are measured only through it."""
+        return []
+
+    def derive(self, *values: np.ndarray) -> np.ndarray:
+        """Turn values of the sources into its own."""
+        return values[0]
 
     @abc.abstractmethod
     def is_sound(self) -> bool:
@@ -119,7 +154,7 @@ class Column(abc.ABC):
         return self
 
     def extended(self, raw: RawColumn) -> Self:
-        return self.with_values(np.append(self.values, self.read(raw)))
+        return self.with_values(np.concatenate([self.values, self.read(raw)]))
 
     def updated_encoding(self, encoding: Encoding, *, marks_gaps: bool) -> Encoding:
         """Return the encoding to go on with, now that the column has more rows."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin.storage import format2
 from nearkin.storage.checks import in_schema_order
+from nearkin.tables.kinds.basis import Basis, Ramps, spread_knots
 from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
 from nearkin.tables.raw_column import RawColumn
 
@@ -41,11 +42,11 @@ class Cycle(Column):
         return (days - cls.start) / cls.days % 1
 
     @property
-    def source(self) -> str:
-        return self.name.removesuffix(f" ({self.kind})")
+    def sources(self) -> tuple[str, ...]:
+        return (self.name.removesuffix(f" ({self.kind})"),)
 
-    def derive(self, values: np.ndarray) -> np.ndarray:
-        return self._phases(values)
+    def derive(self, *values: np.ndarray) -> np.ndarray:
+        return self._phases(values[0])
 
     @classmethod
     def from_text(cls, raw: RawColumn) -> None:
@@ -57,11 +58,14 @@ class Cycle(Column):
     def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
         return Circle(1.0)
 
+    def fit_basis(self, pieces: int) -> Basis:
+        return Ramps(spread_knots(self.values, max(pieces, self.steps)))
+
     def restore_encoding(self, stored: Any) -> Encoding:
         return Circle(*in_schema_order(stored, format2.Circle))
 
     def is_sound(self) -> bool:
-        return self.values.dtype == float and self.source != self.name
+        return self.values.dtype == float and self.is_derived
 
     def step_of(self, values: np.ndarray) -> np.ndarray:
         """A hair is added, since a whole number of steps may have been rounded down."""

@@ -11,6 +11,7 @@ from nearkin.runtime.locks import cached_property
 from nearkin.search.validation import WHOLE, rounded_off
 from nearkin.tables import dates, spelling
 from nearkin.tables.column_names import names_a_measure, names_an_id, names_an_identifier
+from nearkin.tables.kinds.basis import Basis, Ramps, spread_knots
 from nearkin.tables.kinds.quantity import Quantity
 from nearkin.tables.raw_column import RawColumn, distinct_texts
 from nearkin.tables.spelling import NUMBER_GAPS, Numbers, floats
@@ -62,6 +63,15 @@ class NumberColumn(Quantity):
     @property
     def reads_numbers_as_they_are(self) -> bool:
         return self.unit != "%"
+
+    def fit_basis(self, pieces: int) -> Basis:
+        """A line carries on for half a standard deviation beyond the known values."""
+        knots = spread_knots(self.values, pieces)
+        if len(knots) < 3:
+            return Ramps(knots)
+        span = np.ptp(knots)
+        margin = np.nanstd((self.values - knots[0]) / span) * span / 2
+        return Ramps(np.union1d(knots, [knots[0] - margin, knots[-1] + margin]))
 
     def shown(self, rows: Any) -> list[Any]:
         return [value if value == value else None for value in self.values[rows].tolist()]

@@ -10,6 +10,7 @@ from nearkin.runtime.locks import cached_property
 from nearkin.storage import format1
 from nearkin.storage.checks import check_array, in_schema_order
 from nearkin.tables import spelling
+from nearkin.tables.kinds.basis import Basis, Ramps, spread_knots
 from nearkin.tables.kinds.column import Column, Encoding
 from nearkin.tables.kinds.scale import Scale, fit_scale
 from nearkin.tables.raw_column import RawColumn
@@ -86,6 +87,9 @@ class Quantity(Column):
 
     def fit_encoding(self, scaling: str, *, marks_gaps: bool) -> Encoding:
         return fit_scale(self.values, scaling, marks_gaps=marks_gaps)
+
+    def fit_basis(self, pieces: int) -> Basis:
+        return Ramps(spread_knots(self.values, pieces))
 
     def restore_encoding(self, stored: Any) -> Encoding:
         scale = Scale(*in_schema_order(stored, format1.Scale))

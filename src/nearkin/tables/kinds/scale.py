@@ -14,7 +14,7 @@ from nearkin.storage import format1
 from nearkin.tables.block import stack_columns
 from nearkin.tables.kinds.column import Encoding, Slots, Writer
 
-SCALINGS = ("standard", "rank", "range", "none")
+SCALINGS = ("standard", "rank", "range", "none", "learned")
 _KNOTS = 256
 _ZERO = np.zeros(1)
 _FEW_ROWS = 16
@@ -42,6 +42,15 @@ class Scale(Encoding):
     @property
     def width(self) -> int:
         return 1 + self.marks_gaps
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return _Scales([self]).apply(values[None])[0]
+
+    def warped(self, old: np.ndarray, new: np.ndarray) -> "Scale":
+        """Move the heights `old` to `new`, and those between them along."""
+        heights = np.interp(self.heights, old, new)
+        slope = np.ptp(heights) / np.ptp(self.knots) if self.slope else 0.0
+        return dataclasses.replace(self, heights=heights, slope=float(slope))
 
     def flat_beyond(self, low: float, high: float) -> "Scale":
         """Return the same scale from `low` to `high`, and level outside them."""
@@ -129,6 +138,7 @@ class _Scales:
 
 
 def fit_scale(column: np.ndarray, scaling: str, *, marks_gaps: bool) -> Scale:
+    """A scale that is to be learned starts from the ranks."""
     values = np.sort(column[~np.isnan(column)])
     low, middle, high = values[[0, len(values) // 2, -1]].tolist()
     line = functools.partial(Scale, heights=_ZERO, fill=middle, marks_gaps=marks_gaps)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.explain.method import decision_of, method_of
+from nearkin.explanation.method import decision_of, method_of
 from nearkin.tables.table import OptionHint, counted
 from nearkin.tuning.curve import error_words
 from nearkin.tuning.scores import rare_class

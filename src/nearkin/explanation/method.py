@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from nearkin.neighbors import weights
 from nearkin.neighbors.features import Features
 from nearkin.neighbors.model import Model
+from nearkin.tuning.adjusted_model import AdjustedModel
 
 _PROPER_NAMES = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "hamming")
-_SCALED = {"standard": "standardised", "rank": "ranked", "range": "0-to-1"}
+_SCALED = {"standard": "standardised", "rank": "ranked", "range": "0-to-1", "learned": "rescaled"}
 _WEIGHTS = {"uniform": "equal weight", "distance": "weight 1/distance"}
 
 
@@ -22,11 +24,12 @@ def method_of(model: Model) -> str:
     who = f"Those within {vote.radius:g}" if vote.by_radius else f"The {vote.k} nearest"
     weighted = features.importances is not None and np.ptp(features.importances) > 0
     kinds = ", ".join(filter(None, [_SCALED.get(features.scaling), "weighted" * bool(weighted)]))
-    weighting = "custom" if callable(vote.weighting) else vote.weighting or "uniform"
+    weighting = weights.name_of(vote.weighting)
     return (
         f"{who.replace('The 1 ', 'The ')} of {model.samples.size:,} rows, "
         f"by {_metric_name(features)} distance{f' on {kinds} columns' * bool(kinds)}, "
-        f"with {_WEIGHTS.get(weighting, f'{weighting} weights')}."
+        f"with {_WEIGHTS.get(weighting, f'{weighting} weights')}"
+        f"{', each corrected for how it differs' * isinstance(model, AdjustedModel)}."
     )
 
 

@@ -184,7 +184,7 @@ def test_labels_stay_as_typed(odd_model):
     ]:
         picture = html.unescape(rendered(draw, "svg", (7, 5)).decode())
         assert all(f">{label}<" in picture for label in labels)
-    assert all(label in str(why) for label in ODD)
+    assert all(label in f"{why}{model.explain([0, 0])}" for label in ODD)
     assert "<script>" not in why._repr_html_()
     loud = nearkin.KNeighborsClassifier(1).fit([[0]], ["\x1b[2Jgone"]).explain([0])
     assert "\x1b" not in str(loud)
@@ -197,6 +197,7 @@ def test_the_report_needs_no_network(odd_model, tmp_path):
     assert re.findall("<h2>(.*?)</h2>", page) == [
         "How well it does",
         "The choice of k",
+        "How the neighbours are corrected",
         "What became of each column",
         "The worst mistakes",
         "New rows",
@@ -242,7 +243,7 @@ def test_the_report_in_a_browser(odd_model, tmp_path, width):
     assert json.loads(html.unescape(re.search("<body>(.*)</body>", shown, re.DOTALL)[1])) == {
         "heading": f"Predicting {ODD[0]}",
         "scripts": 0,
-        "pictures": [True] * 5,
+        "pictures": [True] * 6,
         "valuesInView": True,
         "spills": False,
     }

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.explain.evidence import Evidence, evidence_for
-from nearkin.explain.summary import cautions_of
+from nearkin.explanation.evidence import Evidence, evidence_for
+from nearkin.explanation.summary import cautions_of
 from nearkin.neighbors.model import Model
 from nearkin.tables.table import OptionHint
 from nearkin.tuning.curve import ErrorCurve

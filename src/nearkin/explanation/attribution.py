@@ -53,11 +53,21 @@ _SQUARED = {
 }
 
 
+def _unblended(terms: np.ndarray, gaps: np.ndarray, mixing: np.ndarray) -> np.ndarray:
+    """Share each blend's term among its coordinates, by how far each of them moves it."""
+    width = mixing.shape[1]
+    moves = abs(gaps[:, None, :width] * mixing)
+    moves /= np.maximum(moves.sum(axis=2, keepdims=True), 1e-300)
+    return terms[:, :width] + np.einsum("rb,rbc->rc", terms[:, width:], moves)
+
+
 def shares_of(features: Features, compared: Comparison) -> np.ndarray | None:
     """Return each shown column's share of each row's distance, or None if it has no parts."""
     terms = _terms(features.metric, features.parameters, compared.points, compared.origin)
     if terms is None:
         return None
+    if compared.mixing is not None:
+        terms = _unblended(terms, compared.points - compared.origin, compared.mixing)
     if compared.owners is not None:
         by_column = np.zeros((len(compared.query), len(terms)))
         np.add.at(by_column, compared.owners, terms.T)

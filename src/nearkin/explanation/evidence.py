@@ -1,12 +1,14 @@
 """One answer and the rows behind it: the table that a textbook works by hand."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.explain.attribution import shares_of
+from nearkin.explanation.attribution import shares_of
+from nearkin.neighbors.adjustment import Corrections
 from nearkin.neighbors.ballots import Ballots
 from nearkin.neighbors.model import Model
 from nearkin.neighbors.vote import NOBODY
@@ -14,6 +16,7 @@ from nearkin.runtime.locks import cached_property
 from nearkin.runtime.public import public
 from nearkin.runtime.tensors import on_device
 from nearkin.storage import old_pickles
+from nearkin.tables.kinds.column import Relation
 
 _RUNNERS_UP = 3
 
@@ -44,6 +47,14 @@ class Neighbor(NamedTuple):
         Its cells, by column.
     shares : dict
         Each column's part of the distance, largest first; empty if the distance has no parts.
+    corrections : dict or None
+        If the vote is adjusted, what each column adds to the target, largest first. For classes,
+        the target counts as 1 if it is the predicted class, and as 0 if not.
+    adjusted : float or None
+        The target with those corrections.
+    relations : dict or None
+        For each column of text, the heaviest words that it shares with the query. For each place,
+        its distance from the query's in kilometres.
 
     Examples
     --------
@@ -64,6 +75,9 @@ class Neighbor(NamedTuple):
     copies: int
     values: dict[str, Any]
     shares: dict[str, float]
+    corrections: dict[str, float] | None = None
+    adjusted: float | None = None
+    relations: dict[str, Any] | None = None
 
 
 class Nearby(NamedTuple):
@@ -85,10 +99,12 @@ class Evidence:
     model: Model
     nearby: Nearby
     point: np.ndarray  # the query's coordinates
-    position: np.ndarray  # and its value in each of the measured columns
+    position: Any  # and its value in each of the measured columns
     cells: list[list[Any]]
     shares: np.ndarray | None
     device: Any  # of the query, if it was a tensor
+    corrections: Corrections | None = None
+    relations: dict[str, Relation] | None = None  # by column
 
     @property
     def distances(self) -> Any:
@@ -121,7 +137,18 @@ class Evidence:
             [dict(zip(names, cells, strict=True)) for cells in self.cells],
             _largest_first(names, np.empty((len(rows), 0)) if self.shares is None else self.shares),
         )
-        return list(map(Neighbor._make, zip(*columns, strict=True)))
+        absent = [None] * len(rows)
+        more: dict[str, Any] = {"corrections": absent, "adjusted": absent, "relations": absent}
+        if corrected := self.corrections:
+            starts = targets if corrected.shares is None else targets == corrected.answer
+            more["corrections"] = _largest_first(corrected.names, corrected.parts)
+            more["adjusted"] = (starts + corrected.parts.sum(axis=1)).tolist()
+        if relations := self.relations:
+            more["relations"] = [
+                {name: relation.cells[place] for name, relation in relations.items()}
+                for place in range(len(rows))
+            ]
+        return list(itertools.starmap(Neighbor, zip(*columns, *more.values(), strict=True)))
 
     @property
     def neighbors(self) -> list[Neighbor]:
@@ -135,12 +162,16 @@ class Evidence:
 
     @cached_property
     def votes(self) -> dict[Any, float]:
-        """Each class's weight, heaviest first."""
+        """Each class's weight, heaviest first, after any corrections."""
         classes, weights = self.model.output.classes, self.nearby.weights
         if classes is None:
             return {}
         met, seats = np.unique(self.nearby.targets[: len(weights)], return_inverse=True)
-        tally = zip(map(plain, classes[met]), np.bincount(seats, weights).tolist(), strict=True)
+        totals = np.bincount(seats, weights)
+        if self.corrections and (shares := self.corrections.shares) is not None:
+            met = np.union1d(met, np.flatnonzero(shares))
+            totals = shares[met] * weights.sum()
+        tally = zip(map(plain, classes[met]), totals.tolist(), strict=True)
         return dict(sorted(tally, key=lambda pair: (pair[0] != self.prediction, -pair[1])))
 
     @property
@@ -163,7 +194,7 @@ class Evidence:
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         """The ends of the 90% interval, where the model can calibrate one."""
-        ends = self.model.interval(self.point, self.position)
+        ends = self.model.interval(self.position)
         return None if ends is None else tuple(ends.tolist())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -177,17 +208,29 @@ def evidence_for(model: Model, inputs: Any, device: Any = None) -> Evidence:
     features, pool, output = model.features, model.pool, model.output
     query, point, position = features.locate(inputs)
     near = pool.near(query, model.vote)
-    voters = output._replace(values=pool.by_voter(output.values))
-    (answer,) = model.count(pool.weighed(near), voters)
+    nearby = _nearby(model, query, near)
+    if corrections := model.corrections(position, nearby.rows):
+        answer = corrections.answer
+    else:
+        voters = output._replace(values=pool.by_voter(output.values))
+        (answer,) = model.count(pool.weighed(near), voters)
     if output.classes is not None and answer == NOBODY:
         prediction = None if model.outlier_labels is None else model.outlier_labels[0]
     else:
         prediction = output.as_given(answer)
-    nearby = _nearby(model, query, near)
     compared = features.compare(inputs, point, position, nearby.rows)
     shown = compared.cells, shares_of(features, compared)
     return Evidence(
-        plain(prediction), compared.query, model, nearby, point, position, *shown, device
+        plain(prediction),
+        compared.query,
+        model,
+        nearby,
+        point,
+        position,
+        *shown,
+        device,
+        corrections,
+        dict(compared.relations),
     )
 
 
@@ -214,6 +257,6 @@ def plain_list(values: np.ndarray) -> list[Any]:
 
 
 def _largest_first(names: list[str], shares: np.ndarray) -> list[dict[str, float]]:
-    order = np.argsort(-shares, kind="stable")
+    order = np.argsort(-abs(shares), kind="stable")
     ranked = zip(order.tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True)
     return [{names[j]: share for j, share in zip(*row, strict=True) if share} for row in ranked]

@@ -1,0 +1,181 @@
+"""Explain a scikit-learn pipeline's answer in the table's own names and values."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nearkin.estimators.supervised import Supervised, as_row
+from nearkin.estimators.undoing import Columns, Traced, names_in, names_out, undone
+from nearkin.explanation.evidence import plain
+from nearkin.show.results import Explanation
+from nearkin.tables.conversion import as_frame, as_table
+from nearkin.tables.labels import is_missing
+from nearkin.tables.table import Table
+
+_DIGITS = 13
+
+
+def explain(pipeline: Any, row: Any, X: Any = None, *, output: int = 0) -> Explanation:
+    """Show the neighbours behind a pipeline's answer, with the table's own names and values.
+
+    Scalers, encoders, imputers and selectors are undone. A step that mixes or loses values, such
+    as PCA, cannot be, so its outputs are shown, and the table's own values only if `X` is given.
+
+    Parameters
+    ----------
+    pipeline : estimator
+        A fitted pipeline, or a search over one, that ends in one of nearkin's classifiers or
+        regressors. Such a model alone will do too.
+    row : sequence, mapping, str, or a table of one row
+        The query, as the pipeline takes it.
+    X : array-like or data frame, optional
+        The table that the pipeline was fitted on. Without it, a cell that an imputer has filled
+        shows as filled.
+    output : int, default=0
+        Which target to explain, if there are several.
+
+    Returns
+    -------
+    Explanation
+        The answer and the whole reason for it.
+
+    Raises
+    ------
+    TypeError
+        If the pipeline ends in another library's model.
+    ValueError
+        If it is not fitted, the row lacks a column, or `X` has another number of rows.
+
+    Examples
+    --------
+    >>> import nearkin
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> pipeline = make_pipeline(StandardScaler(), nearkin.KNeighborsClassifier(1))
+    >>> pipeline = pipeline.fit([[100], [900]], ["low", "high"])
+    >>> nearkin.explain(pipeline, [200]).neighbors[0].values
+    {'x0': 100.0}
+    """
+    steps, last = _steps_of(pipeline)
+    if not isinstance(last, Supervised):
+        kind = f"{type(last).__module__.partition('.')[0]}'s {type(last).__name__}"
+        raise TypeError(f"the last step must be nearkin's classifier or regressor, not {kind}")
+    if not steps:
+        return last.explain(row, output=output)
+    earlier = Pipeline([(str(place), step) for place, step in enumerate(steps)])
+    given = transformed = _as_input(row, getattr(steps[0], "feature_names_in_", None))
+    for step in steps:
+        transformed = step.transform(transformed)
+    why = last.explain(transformed, output=output)
+    names = names_in(earlier, [])
+    columns = undone(earlier, names, _traced(why, names_out(earlier, names)))
+    query = _cells(_as_table(given), names)
+    known: dict[str, Any] = {name: _rounded(column.cells)[1:] for name, column in columns.items()}
+    if X is not None:
+        table, samples = _as_table(X), why.model.samples
+        fitted = samples.size if samples.used is None else len(samples.used)
+        if len(table) != fitted:
+            raise ValueError(f"X has {len(table)} rows, but the pipeline was fitted on {fitted}")
+        known |= _cells(table.take(samples.places_of(why.nearby.rows)), names)
+    nothing = np.zeros((2, len(why.cells)))
+    own = {
+        name: Traced(
+            np.array([*cell, *known[name]], object),
+            columns.pop(name).parts if name in columns else nothing,
+        )
+        for name, cell in query.items()
+        if name in known
+    }
+    return _showing(why, own | columns)
+
+
+def _steps_of(estimator: Any) -> tuple[list[Any], Any]:
+    """Return the steps that transform a query, and the model."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Pipeline):
+        return [], estimator
+    inner, last = _steps_of(estimator[-1])
+    steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+    return steps + inner, last
+
+
+def _as_input(row: Any, names: Any) -> Any:
+    if isinstance(row, str):
+        return [row]
+    rows = as_row(row)
+    if not isinstance(rows, list | tuple | np.ndarray):
+        return rows
+    if isinstance(first := rows[0], Mapping):
+        if names is None:
+            return [list(each.values()) for each in rows]
+        table = Table(list(map(str, first)), [])
+        rows = [[list(each.values())[table.find(name)] for name in names] for each in rows]
+    if names is None:
+        return rows
+    if len(rows[0]) != len(names):
+        raise ValueError(f"the row has {len(rows[0])} values, but the pipeline takes {len(names)}")
+    cells = [
+        [np.nan if cell is None else cell for cell in each] for each in zip(*rows, strict=True)
+    ]
+    return as_frame(dict(zip(names, cells, strict=True)))
+
+
+def _as_table(X: Any) -> Table:
+    is_text = len(getattr(X, "shape", ())) < 2 and isinstance(next(iter(X)), str)
+    return as_table({"text": X} if is_text else X)
+
+
+def _cells(table: Table, names: list[str]) -> dict[str, list[Any]]:
+    table = table.renamed(names) if names and not table.named else table
+    return {name: _values(table.cells[table.find(name)]) for name in names or table.names}
+
+
+def _values(cells: Any) -> list[Any]:
+    return cells.tolist() if isinstance(cells, np.ndarray) else cells.to_pylist()
+
+
+def _rounded(cells: np.ndarray) -> list[Any]:
+    """Take off the error of the way there and back, which goes by the column's size."""
+    size = max((abs(cell) for cell in cells if isinstance(cell, float) and cell == cell), default=0)
+    if not 0 < size < math.inf:
+        return list(cells)
+    places = _DIGITS - math.ceil(math.log10(size))
+    return [round(float(cell), places) if isinstance(cell, float) else cell for cell in cells]
+
+
+def _traced(why: Explanation, names: list[str]) -> Columns:
+    """Call the model's columns by `names`, which it may never have been told."""
+    features, count = why.model.features, len(why.cells)
+    known = features.header or [f"x{place}" for place in range(len(names))]
+    renaming = dict(zip(known, names, strict=True)) if len(known) == len(names) else {}
+    corrections = {}
+    if why.corrections:
+        corrections = dict(zip(why.corrections.names, why.corrections.parts.T, strict=True))
+    columns = {}
+    for place, (name, own) in enumerate(why.query.items()):
+        shares = np.zeros(count) if why.shares is None else why.shares[:, place]
+        parts = np.array([shares, corrections.get(name, np.zeros(count))])
+        cells = np.array([own, *(row[place] for row in why.cells)], object)
+        columns[renaming.get(name, name)] = Traced(cells, parts)
+    return columns
+
+
+def _showing(why: Explanation, columns: Columns) -> Explanation:
+    names = list(columns)
+    by_column = (
+        [None if is_missing(cell) else plain(cell) for cell in each.cells]
+        for each in columns.values()
+    )
+    query, *cells = map(list, zip(*by_column, strict=True))
+    shares, corrections = np.stack([each.parts for each in columns.values()], axis=-1)
+    return dataclasses.replace(
+        why,
+        query=dict(zip(names, query, strict=True)),
+        cells=cells,
+        shares=None if why.shares is None else shares,
+        corrections=why.corrections and why.corrections._replace(names=names, parts=corrections),
+    )
