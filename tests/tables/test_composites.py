@@ -19,7 +19,7 @@ from nearkin.tables.kinds.words import Words
 CASES = {
     "text": (AutoKNNClassifier, reviews, "liked", "review"),
     "vector": (AutoKNNClassifier, embedded, "topic", "e"),
-    "place": (AutoKNNRegressor, flats, "rent", "lat, lon"),
+    "place": (AutoKNNRegressor, flats, "rent", "lat & lon"),
 }
 each_kind = pytest.mark.parametrize("kind", CASES)
 
@@ -72,7 +72,7 @@ def test_it_grows_and_is_saved(kind, tmp_path):
 @each_kind
 def test_it_may_have_gaps(kind):
     estimator, make, target, name = CASES[kind]
-    table, new, source = make(300), make(100, 1), name.partition(",")[0]
+    table, new, source = make(300), make(100, 1), name.partition(" ")[0]
     table.loc[::7, source] = None
     model = estimator().fit(table, target)
     assert model.score(new, target) > 0.85
@@ -89,8 +89,10 @@ def test_words_are_weighted_as_tf_idf():
 
 
 def test_words_are_found_in_any_script():
-    words = Words.fit(np.array(["Caf\u00e9, CAFE\u0301!", "好吃", "не плохо"], object))
-    assert set(words.words) == {"café", "好", "吃", "не", "плохо"}
+    words = Words.fit(
+        np.array(["Caf\u00e9, CAFE\u0301!", "好吃", "не плохо", "'isn\u2019t'"], object)
+    )
+    assert set(words.words) == {"café", "好", "吃", "не", "плохо", "isn't"}
 
 
 def test_text_is_explained_by_shared_words():
@@ -157,7 +159,7 @@ def test_a_place_is_measured_in_kilometres(longitude):
     why = model.explain({"lat": 60.01, "lon": longitude})
     places = np.radians(table[["lat", "lon"]].to_numpy()[why.indices])
     km = haversine_distances(np.radians([[60.01, longitude]]), places)[0] * 6371.0088
-    np.testing.assert_allclose([row.relations["lat, lon"] for row in why.neighbors], km, atol=1e-3)
+    np.testing.assert_allclose([row.relations["lat & lon"] for row in why.neighbors], km, atol=1e-3)
     np.testing.assert_allclose(why.distances / km, np.mean(why.distances / km), rtol=0.12)
     ax = why.plot(Figure().subplots(), regions=True)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("lon", "lat")
@@ -192,4 +194,4 @@ def test_each_pair_is_a_place():
         }
     )
     kinds = AutoKNNRegressor().fit(table, start.rent).column_kinds_
-    assert kinds == {"from_latitude, from_longitude": "place", "toLat, toLng": "place"}
+    assert kinds == {"from_latitude & from_longitude": "place", "toLat & toLng": "place"}

@@ -117,6 +117,7 @@ def _plot_terms(ax: Any, measure: _Measure, effect: Effect, column: Column) -> N
     styles.label_ticks(ax.yaxis, [shown(labels[place], 18) for place in order], fontsize=8)
     styles.entitle(ax, shown(column.name, 36), measure.words, "")
     styles.group_digits(ax.xaxis)
+    ax.locator_params("x", nbins=3)
 
 
 def _plot_map(ax: Any, measure: _Measure, effect: Effect, column: Column) -> None:

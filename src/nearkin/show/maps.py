@@ -24,7 +24,7 @@ def dress(ax: Any) -> None:
     shrinking = max(math.cos(math.radians(np.mean(ax.get_ylim()))), 0.1)
     ax.set_aspect(1 / shrinking)
     ax.ticklabel_format(useOffset=False)
-    ax.locator_params(nbins=5)
+    ax.locator_params("x", nbins=3)
     across = math.radians(np.ptp(ax.get_xlim())) * EARTH_RADIUS * shrinking
     power = 10 ** math.floor(math.log10(across / 4))
     length = max(step * power for step in (1, 2, 5) if step * power <= across / 4 * 1.001)

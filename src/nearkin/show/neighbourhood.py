@@ -36,7 +36,8 @@ def plot_neighbourhood(
     ringed = plane.places[plane.rows.searchsorted(voters)]
     near, window = np.vstack([ringed, plane.query]), _around(np.vstack([plane.places, plane.query]))
     reach = np.nan_to_num(abs(near - plane.query) / np.ptp(window, axis=0)).max()
-    if zoomed := bool(reach and (reach < 0.03 if zoom is None else zoom)):
+    crowded = reach < 0.03 * max(1, min(len(voters), 60) / 12)  # Many rings need more room.
+    if zoomed := bool(reach and (crowded if zoom is None else zoom)):
         window = plane.query + np.outer([-3, 3], reach * np.ptp(window, axis=0))
     entries = []
     if not plane.note and (edge := _edge(why, plane, window)):

@@ -118,7 +118,7 @@ def _axis(features: Features, why: Evidence | None, key: str | int) -> tuple[Col
 def _map(model: Model, why: Evidence | None, place: int) -> Plane:
     column, others = model.features.column(place), len(model.features.names) - 1
     middle = maps.middle_longitude(column.values)
-    note = f"A map; it counts beside {counted(others, 'other column')}" * bool(others)
+    note = f"A map, which leaves out {counted(others, 'other column')}" * bool(others)
     return Plane(
         np.arange(model.samples.size),
         maps.laid_out(column.values, middle),

@@ -42,7 +42,7 @@ class Basis(abc.ABC):
 
     def examples(self, values: np.ndarray, table: np.ndarray, most: int) -> tuple[list[str], Any]:
         """Name the simple functions that do most for these values, and give their rows."""
-        sizes = abs(self.matrix(values)).sum(axis=0) ** 0.5 * np.linalg.norm(table, axis=1)
+        sizes = abs(self.matrix(values)).sum(axis=0) ** 0.25 * np.linalg.norm(table, axis=1)
         places = np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
         return list(map(self.label, places.tolist())), table[places]
 

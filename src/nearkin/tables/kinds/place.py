@@ -17,7 +17,7 @@ from nearkin.tables.kinds.number import NumberColumn
 from nearkin.tables.raw_column import RawColumn
 
 EARTH_RADIUS = 6371.0088  # km
-_JOINT = ", "  # between the two names
+_JOINT = " & "  # between the two names
 _LIMITS = {"latitude": 90, "longitude": 360}
 _LEAST_DEGREES = 7  # Numbers that all stay under this may be radians, or standardised.
 _SAMPLE = 4000  # places
@@ -126,7 +126,7 @@ class PlaceColumn(Composite):
         raise NotImplementedError
 
     def written(self, value: np.ndarray) -> str:
-        return _JOINT.join(f"{degrees:.7g}" for degrees in value)
+        return ", ".join(f"{degrees:.7g}" for degrees in value)
 
     def is_sound(self) -> bool:
         return super().is_sound() and self.values.shape[1] == len(self.sources) == 2

@@ -13,17 +13,18 @@ from nearkin.tables.kinds.basis import Basis
 
 _MOST_WORDS = 30_000
 _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"  # scripts in which each sign counts as a word
-_BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
+_BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}']+"
 
 
 def _words_in(texts: np.ndarray) -> tuple[np.ndarray, Any]:
     """List every word, after the number of its text."""
     lowered = pc.utf8_lower(pc.utf8_normalize(pa.array(texts, pa.large_string()), "NFKC"))
+    lowered = pc.replace_substring(lowered, "\N{RIGHT SINGLE QUOTATION MARK}", "'")
     spaced = pc.replace_substring_regex(lowered, _UNSPACED, r" \1 ")
     lists = pc.split_pattern_regex(spaced, _BETWEEN_WORDS)
-    words, owners = pc.list_flatten(lists), pc.list_parent_indices(lists)
+    words = pc.utf8_trim(pc.list_flatten(lists), "'")
     filled = pc.not_equal(words, "")
-    return owners.filter(filled).to_numpy(), words.filter(filled)
+    return pc.list_parent_indices(lists).filter(filled).to_numpy(), words.filter(filled)
 
 
 @dataclasses.dataclass(frozen=True)
