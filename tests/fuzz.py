@@ -8,6 +8,8 @@ or much memory is a finding.
 
 import contextlib
 import copy
+import importlib
+import pkgutil
 import sys
 import tempfile
 import traceback
@@ -18,13 +20,20 @@ import atheris
 import numpy as np
 import pyarrow as pa
 
-with atheris.instrument_imports(include=["nearkin"], exclude=["nearkin.search.kernels"]):
+from nearkin.search import kernels
+
+# The compiler cannot read instrumented code, so the kernels are loaded first.
+for module in pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}."):
+    importlib.import_module(module.name)
+
+with atheris.instrument_imports(include=["nearkin"]):
     from nearkin import Index, load
     from nearkin.files.read.formats import ReadOptions, read_table
-    from nearkin.storage import archive
+    from nearkin.storage import archive, format2
     from nearkin.tables.encoder import TableEncoder
-    from nearkin.tables.inference import read_column, reasons_to_leave_out
+    from nearkin.tables.inference import KINDS, read_column, reasons_to_leave_out
     from nearkin.tables.kinds.scale import SCALINGS
+    from nearkin.tables.kinds.vector import VectorColumn
     from nearkin.tables.raw_column import RawColumn
     from nearkin.tables.table import Table
 
@@ -33,7 +42,7 @@ ODD = [None, True, 0, -1, 1, 2, 2**31, 2**40, 1e308, np.nan, "", "x", "cosine", 
 TOKENS = (  # noqa: SIM905
     "0|1|7|12|31|000|999|2024|9999999999999999999|e|E|e308|e-400|inf|nan|NA|?|yes|No|Y|.|,|'|-|+|"
     "(|)|%|$|€|mm|/|:|T|Z|+01:00|Jan|sept|1st|am|PM|<|\u2212|\uff11|\u0663|\0| |\xa0|2024-02-29|"
-    "01/02/2024|23:59:59|1,234.5"
+    "01/02/2024|23:59:59|1,234.5|[1, 2, |]|0.5 "
 ).split("|")
 
 
@@ -77,7 +86,7 @@ def models(source):
         for _ in range(source.ConsumeIntInRange(1, 2)):
             node, key = source.PickValueInList(list(places_in(content)))
             node[key] = altered(node[key], source)
-        archive.save(SCRATCH, kind, content)
+        archive.save(SCRATCH, kind, content, format2.VERSION)
     if kind == "Index":
         Index.load(SCRATCH, mmap=source.ConsumeBool()).query(None, 2)
     else:
@@ -96,7 +105,7 @@ def text(source):
 
 def check_column(table, place):
     """It reads the same as new rows as it did as training rows, and has finite coordinates."""
-    column = read_column(table, place).tidied()
+    column = read_column(table, place, kinds=(VectorColumn, *KINDS)).tidied()
     column.shown(slice(None))
     reasons_to_leave_out([column], len(column)), column.likely_markers()
     if column.kind != "category":

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.tables import houses, random_walk, visits, weekends
+from support.tables import flats, houses, random_walk, reviews, visits, weekends
 from typer.testing import CliRunner
 
 from nearkin.cli.app import app
@@ -120,3 +120,27 @@ def test_a_threshold_can_be_given_to_a_saved_model(run):
     run("evaluate model --threshold f1 --calibration c.svg", train)
     assert "Calibration for yes" in Path("c.svg").read_text("utf-8")
     assert "a share such as" in run("predict model new --threshold 20", train, new, code=1).stderr
+
+
+def test_text_with_no_known_word_is_marked(run):
+    new = "review,price\nstale and bitter,5\ntrès mauvais,5\n,5\n"
+    table = table_of(run("predict train new -t liked", reviews(200), new))
+    assert table.prediction[0] == "False"
+    assert table.doubt[1:].tolist() == ["far", "gaps"]
+
+
+def test_a_place_that_new_rows_lack_is_dropped(run):
+    result = run("predict train new -t rent", flats(100), "lat,lon,sqm\n" + ",10.7,50\n" * 4)
+    assert "['lat', 'lon'] empty, so that was dropped" in result.stderr
+
+
+def test_corrections_are_saved_and_can_be_turned_off(run):
+    explained = "explain {} lat=60 lon=10.7 sqm=50 --json"
+    run("fit train -t rent -o model", flats(200))
+    saved, fresh, plain = (
+        json.loads(run(explained.format(model), flats(200)).stdout)
+        for model in ("model", "train -t rent", "train -t rent --no-adjust")
+    )
+    assert saved == fresh
+    assert saved["neighbors"][0]["corrections"].keys() == {"sqm", "lat & lon"}
+    assert "corrections" not in plain["neighbors"][0]

@@ -7,7 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.impute import SimpleImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from support.tables import customers, reviews
@@ -23,6 +23,7 @@ ROW = {"city": "Oslo", "income": 41_000, "balance": 0.0, "age": None}
 
 def assert_own_values(why, table, names):
     assert list(why.query) == names
+    assert not why.inexact
     for row in why.rows:
         own = table.iloc[row.row][names]
         assert row.values == own.astype(object).where(own.notna(), None).to_dict()
@@ -38,11 +39,15 @@ def assert_own_values(why, table, names):
 )
 def test_a_usual_pipeline_is_undone(form, last):
     numbers = make_pipeline(SimpleImputer(add_indicator=True), steps.StandardScaler())
-    columns = make_column_transformer(
-        (numbers, ["age", "income", "balance"]),
-        (steps.OneHotEncoder(sparse_output=form == "sparse"), [0]),
-        sparse_threshold=1,
-    ).set_output(transform="pandas" if form == "pandas" else None)
+    columns = (
+        make_column_transformer(
+            (numbers, ["age", "income", "balance"]),
+            (steps.OneHotEncoder(sparse_output=form == "sparse"), [0]),
+            sparse_threshold=1,
+        )
+        .set_params(transformer_weights={"pipeline": 2})
+        .set_output(transform="pandas" if form == "pandas" else None)
+    )
     pipeline = make_pipeline(columns, last(40)).fit(FRAME, AMOUNTS)
     why = nearkin.explain(pipeline, ROW)
     assert why.query == ROW
@@ -111,3 +116,37 @@ def test_the_last_step_must_be_nearkins():
     assert str(nearkin.explain(alone, [1, 2])) == str(alone.explain([1, 2]))
     with pytest.raises(TypeError, match="not sklearn's KNeighborsClassifier"):
         nearkin.explain(make_pipeline(neighbors.KNeighborsClassifier()), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("step", "cells"),
+    [
+        (SimpleImputer(), [1.0, 2, np.nan, 6]),
+        (KNNImputer(), [1.0, 2, np.nan, 6]),
+        (steps.StandardScaler(), np.float32([0, 3, 17, 90_000])),
+        (steps.QuantileTransformer(n_quantiles=2), [1.0, 2, 3, 6]),
+        (steps.OneHotEncoder(categories=[["A", "B"]], handle_unknown="ignore"), list("ABCD")),
+        (steps.OrdinalEncoder(min_frequency=2), list("AABC")),
+    ],
+)
+def test_cells_that_may_have_changed_are_named(step, cells):
+    table = pd.DataFrame({"x": cells}, list("wxyz"))
+    pipeline = make_pipeline(step, KNeighborsClassifier(4)).fit(table, [0, 1, 0, 1])
+    why = nearkin.explain(pipeline, table[:1])
+    assert why.inexact == ["x"]
+    assert "may have filled" in str(why)
+    why = nearkin.explain(pipeline, table[:1], table)
+    assert_own_values(why, table, ["x"])
+    assert {row.label for row in why.rows} == set("wxyz")
+
+
+def test_another_table_is_refused():
+    pipeline = make_pipeline(steps.StandardScaler(), KNeighborsClassifier()).fit(NUMBERS, CLASSES)
+    with pytest.raises(ValueError, match="X differs in 'income'"):
+        nearkin.explain(pipeline, NUMBERS[:1], NUMBERS[::-1])
+
+
+def test_a_date_that_became_a_number_says_so():
+    dates = customers()[0][["joined"]]
+    pipeline = make_pipeline(steps.StandardScaler(), KNeighborsClassifier()).fit(dates, CLASSES)
+    assert list(nearkin.explain(pipeline, dates[:1]).query) == ["joined (as a number)"]

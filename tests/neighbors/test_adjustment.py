@@ -36,7 +36,6 @@ def answers(model, rows):
 
 def test_the_worked_table_adds_up_to_the_answer(model):
     assert model.adjust_ > 0
-    exact = 0
     for row, answer in enumerate(answers(model, NEW)):
         why = model.explain(NEW.iloc[row])
         weights = [each.weight for each in why.neighbors]
@@ -45,12 +44,21 @@ def test_the_worked_table_adds_up_to_the_answer(model):
             own = each.target == why.prediction if why.votes else each.target
             assert own + sum(each.corrections.values()) == pytest.approx(each.adjusted, abs=1e-9)
         mean = np.average([each.adjusted for each in why.neighbors], weights=weights)
-        if why.votes:
-            assert why.probabilities[why.prediction] == pytest.approx(answer.max())
-        is_exact = mean == pytest.approx(np.max(answer), abs=1e-9)
-        assert is_exact or "counts as 0" in str(why) or "stops at" in str(why)
-        exact += is_exact
-    assert exact >= 10
+        assert mean == pytest.approx(np.max(answer), abs=1e-9)
+        assert ("(limit)" in why.neighbors[0].corrections) == ("limit keeps" in str(why))
+
+
+@pytest.mark.parametrize("top", [np.inf, 400_000])
+def test_an_interval_stays_open_at_the_end_of_the_range(top):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"sqm": rng.uniform(30, 200, 300), "age": rng.uniform(0, 100, 300)})
+    prices = np.minimum(2500 * table.sqm - 500 * table.age + rng.normal(0, 5000, 300), top)
+    model = AutoKNNRegressor(adjust=True).fit(table, prices)
+    query = [{"sqm": 260, "age": -20}]
+    ((low, high),), (answer,) = model.predict_interval(query), model.predict(query)
+    assert answer == prices.max()
+    assert low < answer - 1000
+    assert high == top if top < np.inf else high > answer + 10_000
 
 
 def test_a_correction_is_for_the_column_that_differs():

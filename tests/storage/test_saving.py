@@ -80,11 +80,15 @@ def test_every_estimator_comes_back(path, model, rows, y, method):
 
 
 @pytest.mark.parametrize("name", ["AutoKNNClassifier", "AutoKNNRegressor", "KNeighborsClassifier"])
-def test_files_of_format_1_still_open(name):
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_of_each_format_still_open(name, version):
     """These files are never made again: they stand for those that users have."""
-    expected = json.loads((STORED / "format-1.json").read_text("utf-8"))
-    model, new = nearkin.load(STORED / f"format-1-{name}.nearkin"), pd.DataFrame(expected["new"])
-    answers = getattr(model, "predict_proba", model.predict)(new[model.feature_names_in_])
+    expected = json.loads((STORED / f"format-{version}.json").read_text("utf-8"))
+    model, new = (
+        nearkin.load(STORED / f"format-{version}-{name}.nearkin"),
+        pd.DataFrame(expected["new"]),
+    )
+    answers = getattr(model, "predict_proba", model.predict)(new.filter(model.feature_names_in_))
     np.testing.assert_allclose(answers, expected[name], rtol=1e-12)
     assert model.explain(new.iloc[0]).neighbors
 

@@ -104,7 +104,18 @@ def test_text_is_explained_by_shared_words():
         assert listed <= both
         assert len(listed) == min(len(both), 6)
     assert "shared words" in str(why)
-    assert model.predict([{"review": "entirely unknown", "price": 5}]).shape == (1,)
+    strange = model.explain({"review": "entirely unknown", "price": 5})
+    assert strange.is_far
+    assert "no word that the model knows" in str(strange)
+
+
+def test_text_without_spaces_is_text():
+    rng = np.random.default_rng(0)
+    liked = rng.random(200) < 0.5
+    signs = ["".join(map(chr, rng.integers(0x4E00, 0x4E80, 12))) for _ in liked]
+    texts = np.char.add(signs, np.where(liked, "很好", "很差"))
+    model = AutoKNNClassifier().fit({"review": texts[:150]}, liked[:150])
+    assert model.score({"review": texts[150:]}, liked[150:]) > 0.95
 
 
 def test_text_that_tells_nothing_is_used_only_on_request():
@@ -181,6 +192,23 @@ def test_degrees_stay_numbers_if_they_may_be_none_or_the_user_measures():
     )
     with pytest.raises(ValueError, match="'lat' has 120, which is no latitude"):
         model.predict(table.assign(lat=120))
+    with pytest.raises(ValueError, match="'lat' has -999, which is no latitude"):
+        model.fit(table.assign(lat=[-999, *table.lat[1:]]), "rent")
+
+
+def test_a_places_weight_can_be_given_back():
+    model, table, *_ = fitted("place")
+    again = AutoKNNRegressor(column_weights=model.column_weights_).fit(table, "rent")
+    assert again.column_weights_ == model.column_weights_
+    assert again.evaluate().score > 0.9
+
+
+def test_a_few_stray_places_do_no_harm():
+    model, table, new, _ = fitted("place")
+    table.loc[:2, ["lat", "lon"]] = 0.0
+    assert (
+        AutoKNNRegressor().fit(table, "rent").score(new, "rent") > model.score(new, "rent") - 0.01
+    )
 
 
 def test_each_pair_is_a_place():

@@ -236,7 +236,7 @@ class Inputs:
         if void and not self.saved:
             kept = named_columns(self.table, self._columns)["keep"]
             dropped = [name for name in void if name not in kept]
-        if 0 < len(dropped) < len(features.names):
+        if 0 < len(dropped) < len(features.table.needed):
             self.model = self._fitted(dropped)
             self.notes.append(f"The rows to predict leave {dropped} empty, so that was dropped.")
         elif void:

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from nearkin.estimators.supervised import Supervised, as_row
-from nearkin.estimators.undoing import Columns, Traced, names_in, names_out, undone
+from nearkin.estimators.undoing import Columns, Traced, agree, names_in, names_out, undone
 from nearkin.explanation.evidence import plain
 from nearkin.show.results import Explanation
 from nearkin.tables.conversion import as_frame, as_table
@@ -33,8 +34,8 @@ def explain(pipeline: Any, row: Any, X: Any = None, *, output: int = 0) -> Expla
     row : sequence, mapping, str, or a table of one row
         The query, as the pipeline takes it.
     X : array-like or data frame, optional
-        The table that the pipeline was fitted on. Without it, a cell that an imputer has filled
-        shows as filled.
+        The table that the pipeline was fitted on, for the neighbours' cells and labels. Without it,
+        a cell that an imputer has filled shows as filled, and its column is listed in `inexact`.
     output : int, default=0
         Which target to explain, if there are several.
 
@@ -48,7 +49,7 @@ def explain(pipeline: Any, row: Any, X: Any = None, *, output: int = 0) -> Expla
     TypeError
         If the pipeline ends in another library's model.
     ValueError
-        If it is not fitted, the row lacks a column, or `X` has another number of rows.
+        If it is not fitted, the row lacks a column, or `X` is another table.
 
     Examples
     --------
@@ -74,23 +75,48 @@ def explain(pipeline: Any, row: Any, X: Any = None, *, output: int = 0) -> Expla
     names = names_in(earlier, [])
     columns = undone(earlier, names, _traced(why, names_out(earlier, names)))
     query = _cells(_as_table(given), names)
-    known: dict[str, Any] = {name: _rounded(column.cells)[1:] for name, column in columns.items()}
-    if X is not None:
-        table, samples = _as_table(X), why.model.samples
-        fitted = samples.size if samples.used is None else len(samples.used)
-        if len(table) != fitted:
-            raise ValueError(f"X has {len(table)} rows, but the pipeline was fitted on {fitted}")
-        known |= _cells(table.take(samples.places_of(why.nearby.rows)), names)
-    nothing = np.zeros((2, len(why.cells)))
-    own = {
-        name: Traced(
-            np.array([*cell, *known[name]], object),
-            columns.pop(name).parts if name in columns else nothing,
-        )
-        for name, cell in query.items()
-        if name in known
-    }
-    return _showing(why, own | columns)
+    is_narrow = getattr(transformed, "dtype", None) == np.float32
+    columns = _with_query(columns, query, exact=not is_narrow)
+    return _showing(why, columns) if X is None else _from_table(why, columns, query, _as_table(X))
+
+
+def _with_query(columns: Columns, query: dict[str, list[Any]], *, exact: bool) -> Columns:
+    """Put in the query's cells as they were given. A date that has become a number is not it."""
+    found = Columns()
+    for name, column in columns.items():
+        cells = _rounded(column.cells)
+        (given,) = query.get(name, cells[:1])
+        if isinstance(cells[0], float) and not (is_missing(given) or isinstance(given, Number)):
+            found[f"{name} (as a number)"] = column
+        else:
+            is_exact = name not in query or (exact and column.is_exact)
+            found[name] = Traced(np.array([given, *cells[1:]], object), column.parts, is_exact)
+    return found
+
+
+def _from_table(
+    why: Explanation, columns: Columns, query: dict[str, list[Any]], table: Table
+) -> Explanation:
+    samples, names = why.model.samples, list(query)
+    fitted = samples.size if samples.used is None else len(samples.used)
+    if len(table) != fitted:
+        raise ValueError(f"X has {len(table)} rows, but the pipeline was fitted on {fitted}")
+    own = Columns()
+    for name, cells in _cells(table.take(samples.places_of(why.nearby.rows)), names).items():
+        undone_column = columns.get(name)
+        parts = undone_column.parts if undone_column else np.zeros((2, len(cells)))
+        is_known = undone_column and undone_column.is_exact
+        if is_known and not all(map(agree, cells, columns[name].cells[1:])):
+            raise ValueError(
+                f"X differs in {name!r} from the table that the pipeline was fitted on; give the "
+                "same rows in the same order"
+            )
+        own[name] = Traced(np.array([*query[name], *cells], object), parts)
+    if table.labels is not None:
+        labels = table.labels[samples.places_of(np.arange(samples.size))]
+        model = dataclasses.replace(why.model, samples=samples._replace(labels=labels))
+        why = dataclasses.replace(why, model=model)
+    return _showing(why, own | {name: each for name, each in columns.items() if name not in own})
 
 
 def _steps_of(estimator: Any) -> tuple[list[Any], Any]:
@@ -144,7 +170,8 @@ def _rounded(cells: np.ndarray) -> list[Any]:
     if not 0 < size < math.inf:
         return list(cells)
     places = _DIGITS - math.ceil(math.log10(size))
-    return [round(float(cell), places) if isinstance(cell, float) else cell for cell in cells]
+    tidy = (round(float(cell), places) if isinstance(cell, float) else cell for cell in cells)
+    return [new if agree(new, old) else old for new, old in zip(tidy, cells, strict=True)]
 
 
 def _traced(why: Explanation, names: list[str]) -> Columns:
@@ -176,6 +203,7 @@ def _showing(why: Explanation, columns: Columns) -> Explanation:
         why,
         query=dict(zip(names, query, strict=True)),
         cells=cells,
+        inexact=[name for name, column in columns.items() if not column.is_exact],
         shares=None if why.shares is None else shares,
         corrections=why.corrections and why.corrections._replace(names=names, parts=corrections),
     )

@@ -2,6 +2,8 @@
 
 import collections
 import itertools
+import math
+import numbers
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +13,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-_NOISE = 1e-13  # of a column's centre, which is all that is left of a 0
+from nearkin.tables.labels import is_missing
+
+_NOISE = 4e-15  # of a column's centre, which is all that is left of a 0
 
 
 class Traced(NamedTuple):
@@ -19,6 +23,7 @@ class Traced(NamedTuple):
 
     cells: np.ndarray  # the query's, and then the neighbours'
     parts: np.ndarray  # whatever adds up over columns, such as shares of a distance
+    is_exact: bool = True  # whether the cells are surely those that the step was given
 
 
 Columns = dict[str, Traced]
@@ -61,6 +66,7 @@ class _Branch(NamedTuple):
     inputs: list[str]
     own_outputs: list[str]  # as the step calls them
     outputs: list[str]  # as the whole does
+    weight: float
 
 
 def _branches(whole: ColumnTransformer, names: list[str]) -> list[_Branch]:
@@ -71,7 +77,9 @@ def _branches(whole: ColumnTransformer, names: list[str]) -> list[_Branch]:
             inputs = _picked(names, columns)
             own = names_out(step, inputs)
             own = own if len(own) == width else [f"x{place}" for place in range(width)]
-            branches.append(_Branch(step, inputs, own, [f"{label}__{name}" for name in own]))
+            weight = (whole.transformer_weights or {}).get(label, 1)
+            outputs = [f"{label}__{name}" for name in own]
+            branches += [_Branch(step, inputs, own, outputs, weight)]
     return branches
 
 
@@ -107,10 +115,11 @@ def _renamed(columns: Columns, names: dict[str, str]) -> Columns:
 
 def _undone_by_branch(whole: ColumnTransformer, names: list[str], columns: Columns) -> Columns:
     found, others = Columns(), dict(columns)
-    for step, inputs, own_outputs, outputs in _branches(whole, names):
-        pairs = zip(own_outputs, outputs, strict=True)
-        mine = {own: others.pop(name) for own, name in pairs if name in others}
-        whole_names = dict(zip(own_outputs, outputs, strict=True))
+    for step, inputs, own_outputs, outputs, weight in _branches(whole, names):
+        whole_names = dict(zip(own_outputs, outputs, strict=True)) if weight else {}
+        mine = {own: others.pop(name) for own, name in whole_names.items() if name in others}
+        if weight != 1:
+            mine = {name: each._replace(cells=each.cells / weight) for name, each in mine.items()}
         for name, column in undone(step, inputs, mine).items():
             name = name if name in inputs else whole_names.get(name, name)
             earlier = found[name].parts if name in found else 0
@@ -136,7 +145,33 @@ def _undone_alone(step: Any, inputs: list[str], columns: Columns) -> Columns:
     for name, owner in owners.items():
         parts[owner] += columns[name].parts
     others = {name: column for name, column in columns.items() if name not in owners}
-    return {name: Traced(cells[name], parts[name]) for name in inputs if name in parts} | others
+    doubtful = _doubtful(step, inputs, cells)
+    doubtful |= {owner for name, owner in owners.items() if not columns[name].is_exact}
+    own = {n: Traced(cells[n], parts[n], n not in doubtful) for n in inputs if n in parts}
+    return own | others
+
+
+def _doubtful(step: Any, inputs: list[str], cells: dict[str, np.ndarray]) -> set[str | None]:
+    """Name the inputs in which other cells would have given the neighbours the same outputs."""
+    if getattr(step, "add_indicator", False):
+        return set()
+    if hasattr(step, "statistics_"):
+        fills = zip(inputs, step.statistics_, strict=True)
+        return {n for n, fill in fills if any(agree(cell, fill) for cell in cells.get(n, ())[1:])}
+    merges = hasattr(step, "categories_") and (
+        hasattr(step, "infrequent_categories_") or getattr(step, "categories", "auto") != "auto"
+    )
+    is_lossy = merges or hasattr(step, "quantiles_") or hasattr(step, "add_indicator")
+    return set(inputs) if is_lossy else set()
+
+
+def agree(cell: Any, other: Any) -> bool:
+    """Numbers need only be as close as they are after the way there and back."""
+    if is_missing(cell) or is_missing(other):
+        return is_missing(cell) and is_missing(other)
+    if isinstance(cell, numbers.Real) and isinstance(other, numbers.Real):
+        return math.isclose(cell, other, rel_tol=1e-5, abs_tol=1e-9)
+    return bool(cell == other)
 
 
 def _inverted(step: Any, inputs: list[str], outputs: list[str], columns: Columns) -> Any:
@@ -154,7 +189,10 @@ def _inverted(step: Any, inputs: list[str], outputs: list[str], columns: Columns
         return None
     rows = np.column_stack(list(cells.values())).astype(float)
     with warnings.catch_warnings(action="ignore"):  # It may miss the names that it was fitted with.
-        values = np.asarray(step.inverse_transform(rows))
+        try:
+            values = np.asarray(step.inverse_transform(rows))
+        except (IndexError, ValueError):  # An encoder may give codes that it cannot take back.
+            return None
         if values.dtype.kind == "f" and rows.shape == values.shape:
             centres = np.asarray(step.inverse_transform(np.zeros_like(rows)))
             values = np.where(abs(values) < _NOISE * abs(centres), 0.0, values)

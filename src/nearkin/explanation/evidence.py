@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ class Neighbor(NamedTuple):
         Each column's part of the distance, largest first; empty if the distance has no parts.
     corrections : dict or None
         If the vote is adjusted, what each column adds to the target, largest first. For classes,
-        the target counts as 1 if it is the predicted class, and as 0 if not.
+        the target counts as 1 if it is the predicted class, and as 0 if not. An entry "(limit)"
+        keeps the answer within its range.
     adjusted : float or None
         The target with those corrections.
     relations : dict or None
@@ -105,6 +107,7 @@ class Evidence:
     device: Any  # of the query, if it was a tensor
     corrections: Corrections | None = None
     relations: dict[str, Relation] | None = None  # by column
+    inexact: Sequence[str] = ()  # columns whose cells may not be as the table had them
 
     @property
     def distances(self) -> Any:
@@ -141,8 +144,9 @@ class Evidence:
         more: dict[str, Any] = {"corrections": absent, "adjusted": absent, "relations": absent}
         if corrected := self.corrections:
             starts = targets if corrected.shares is None else targets == corrected.answer
-            more["corrections"] = _largest_first(corrected.names, corrected.parts)
-            more["adjusted"] = (starts + corrected.parts.sum(axis=1)).tolist()
+            causes, parts = corrected.named()
+            more["corrections"] = _largest_first(causes, parts)
+            more["adjusted"] = (starts + parts.sum(axis=1)).tolist()
         if relations := self.relations:
             more["relations"] = [
                 {name: relation.cells[place] for name, relation in relations.items()}
@@ -184,7 +188,12 @@ class Evidence:
     def is_far(self) -> bool:
         """Whether the query is unusually far from all the training rows."""
         far = self.model.are_far(self.nearby.distances[:1]).any()
-        return bool(far or self.model.outrun_trend(self.position))
+        return bool(far or self.model.outrun_trend(self.position) or self.unknown_texts)
+
+    @property
+    def unknown_texts(self) -> list[str]:
+        """The columns of text in which the query has no word that the model knows."""
+        return self.model.features.unknown_texts(self.position)
 
     @property
     def gaps(self) -> list[str]:

@@ -16,6 +16,7 @@ from nearkin.tables.kinds.basis import Basis
 from nearkin.tables.kinds.column import Column
 
 LINKS = ("identity", "log", "softmax")
+LIMIT = "(limit)"
 _ABSENT = -1000.0  # the score of a class that came after the fit, whose share is then 0
 _NODES = 24
 
@@ -43,6 +44,15 @@ class Corrections(NamedTuple):
     shares: np.ndarray | None  # of all the classes
     names: list[str]
     parts: np.ndarray  # by row and by name
+    limit: float  # by which every row moves besides, to keep the answer in its range
+
+    def named(self) -> tuple[list[str], np.ndarray]:
+        """Return the names and the parts, with the limit as the last if there is one."""
+        if not self.limit:
+            return self.names, self.parts
+        return [*self.names, LIMIT], np.pad(
+            self.parts, [(0, 0), (0, 1)], constant_values=self.limit
+        )
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -103,6 +103,10 @@ class Features(abc.ABC):
         """Name the columns that count, and that a located row leaves empty."""
         return []
 
+    def unknown_texts(self, position: Any) -> list[str]:
+        """Name the columns in which a located row has words, but no known one."""
+        return []
+
     def named(self, name: str) -> Column:
         return self.column(Table(list(self.names), [], file="the model").find(name))
 

@@ -179,6 +179,19 @@ class TableFeatures(Features):
         left_out = self.table.left_out
         return [n for n in self.table.header if n in names or left_out.get(n) == LACKING]
 
+    def unrecognised(self, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """By column, say which new rows mean nothing to it. `values` are in the encoder's order."""
+        encoder = self.encoder
+        places = np.flatnonzero(np.isin(self._encoded, self.composites) & (encoder.weights > 0))
+        return {
+            encoder.columns[place].name: encoder.encodings[place].unrecognised(values[place])
+            for place in places.tolist()
+        }
+
+    def unknown_texts(self, position: Any) -> list[str]:
+        found = self.unrecognised(self.in_encoder_order(position)) if self.composites else {}
+        return [name for name, rows in found.items() if rows.any()]
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.encoder.encode_rows(rows)
 

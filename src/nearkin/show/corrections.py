@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.explanation.evidence import Evidence, Neighbor
+from nearkin.neighbors.adjustment import LIMIT
 from nearkin.show.text import number, shown
 
 _NAMED = 4  # columns whose corrections stand apart
@@ -28,7 +29,9 @@ def sums_of(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) 
     named = np.argsort(-(weights @ abs(parts)), kind="stable")
     named = named if len(named) <= _NAMED + 1 else named[:_NAMED]
     others = [np.delete(parts, named, axis=1).sum(axis=1)] * (len(named) < parts.shape[1])
-    table = np.column_stack([starts, parts[:, named], *others, starts + parts.sum(axis=1)])
+    limits = [np.full(count, corrected.limit)] * bool(corrected.limit)
+    table = np.column_stack([starts, parts[:, named], *others, *limits])
+    table = np.column_stack([table, table.sum(axis=1)])
     decimals = _decimals(why)
 
     def row(label: str, places: Any) -> list[str]:
@@ -42,7 +45,7 @@ def sums_of(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) 
     rows = [row(shown(each.label, most), [places[id(each)]]) for each in listed]
     if len(listed) < count:
         rows.append(row(f"{count - len(listed):,} more", slice(len(listed), None)))
-    rows.append(row("weighted mean", slice(None)))
+    rows.append(["weighted mean", "", *row("", slice(None))[2:]])
     target = shown(why.model.targets.name, most)
     own = target if corrected.shares is None else f"is {shown(why.prediction, most)}"
     names = [shown(corrected.names[place], most) for place in named]
@@ -52,10 +55,12 @@ def sums_of(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) 
         own,
         *names,
         *["others"] * len(others),
+        *[LIMIT] * len(limits),
         "adjusted",
     ]
-    mean = float(np.average(table[:, -1], weights=weights))
-    return Sums(_preface(why, target), header, rows, _conclusion(why, mean, grouped=grouped))
+    return Sums(
+        _preface(why, target), header, rows, _conclusion(why, limited=bool(limits), grouped=grouped)
+    )
 
 
 def _decimals(why: Evidence) -> int:
@@ -77,14 +82,11 @@ def _preface(why: Evidence, target: str) -> str:
     )
 
 
-def _conclusion(why: Evidence, mean: float, *, grouped: bool) -> str:
+def _conclusion(why: Evidence, *, limited: bool, grouped: bool) -> str:
     if why.model.output.classes is None:
         answer = number(why.prediction, 6, grouped=grouped)
-        if math.isclose(mean, why.prediction, rel_tol=1e-9, abs_tol=10.0 ** -(_decimals(why) + 2)):
-            return f"The weighted mean of the adjusted values is {answer}."
-        return f"That mean is beyond all the known targets, so the answer stops at {answer}."
+        limit = " The limit keeps it within the range of the known targets."
+        return f"The weighted mean of the adjusted values is {answer}.{limit * limited}"
     shares = [f"{shown(label)} {share:.1%}" for label, share in why.probabilities.items()]
     told = f"{', '.join(shares[:8] + ['…'] * (len(shares) > 8))}: {shown(why.prediction)}"
-    if math.isclose(mean, why.probabilities[why.prediction], abs_tol=1e-9):
-        return told
-    return f"{told} (a share that falls under 0 counts as 0, and the rest are scaled to 100%)"
+    return told + " (the limit keeps every class's share between 0 and 100%)" * limited

@@ -194,6 +194,8 @@ class Explanation(Evidence):
         Whether the query is unusually far from all the training rows.
     gaps : list of str
         The columns that count, and that the query leaves empty.
+    inexact : sequence of str
+        For a pipeline, the columns in which a step may have filled, merged or rounded a cell.
     interval : pair of float or None
         For `AutoKNNRegressor`, the ends of the 90% interval.
 
@@ -306,9 +308,11 @@ class Explanation(Evidence):
             columns[own] = [row.values[name] for row in self.rows]
         for name in self.query if self.shares is not None else ():
             columns[f"{name} (share)"] = [row.shares.get(name, 0.0) for row in self.rows]
-        for name in self.corrections.names if self.corrections else ():
-            parts = [(row.corrections or {}).get(name, 0.0) for row in self.rows]
-            columns[f"{name} (correction)"] = parts
+        if self.corrections:
+            names, parts = self.corrections.named()
+            columns |= {
+                f"{n} (correction)": p for n, p in zip(names, parts.T.tolist(), strict=True)
+            }
         for name, relation in (self.relations or {}).items():
             columns[f"{name} ({relation.heading})"] = relation.cells
         return as_frame(columns, backend)
@@ -319,8 +323,8 @@ class Explanation(Evidence):
         Returns
         -------
         dict
-            `prediction`, `votes`, `interval`, `is_far`, `gaps`, `method`, `query`, `neighbors` and
-            `runners_up`.
+            `prediction`, `votes`, `interval`, `is_far`, `gaps`, `inexact`, `method`, `query`,
+            `neighbors` and `runners_up`.
 
         Examples
         --------
@@ -335,6 +339,7 @@ class Explanation(Evidence):
             "interval": self.interval,
             "is_far": self.is_far,
             "gaps": self.gaps,
+            "inexact": list(self.inexact),
             "method": method_of(self.model),
             "query": self.query,
             "neighbors": [_as_dict(row) for row in self.neighbors],

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -149,6 +150,10 @@ def worked(
         notes.append(f"{unlisted:,} more rows vote, and are not listed.")
     if trend := model.outrun_trend(why.position):
         notes.append(f"This is a guess: its {shown(trend, 30)} is well outside the known rows'.")
+    elif texts := why.unknown_texts:
+        notes.append(
+            f"This is a guess: its {shown(texts[0], 30)} has no word that the model knows."
+        )
     elif why.is_far:
         notes.append(
             f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
@@ -206,12 +211,21 @@ def _certainty(why: Evidence, *, grouped: bool) -> list[str]:
         low, high = (_amount(why.model, end, grouped=grouped) for end in why.interval)
         answer = answer_of(why, grouped=grouped)
         lines.append(f"About {answer}, and 9 times in 10 from {low} to {high}.")
-    if gaps := why.gaps:
-        names = ", ".join(shown(name, 30) for name in gaps[:_MOST_TERMS]) + ", …" * (
-            len(gaps) > _MOST_TERMS
+    if why.gaps:
+        lines.append(
+            f"The query has no {_listed(why.gaps)}, so the answer rests on its other columns."
         )
-        lines.append(f"The query has no {names}, so the answer rests on its other columns.")
+    if names := _listed(why.inexact):
+        lines.append(
+            f"The pipeline may have filled, merged or rounded the neighbours' {names}; give "
+            "explain the training table to see their own."
+        )
     return lines
+
+
+def _listed(names: Sequence[str]) -> str:
+    listed = [shown(name, 30) for name in names[:_MOST_TERMS]]
+    return ", ".join(listed + ["…"] * (len(names) > _MOST_TERMS))
 
 
 def _tally(why: Evidence, *, grouped: bool) -> str:

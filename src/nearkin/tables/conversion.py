@@ -119,7 +119,8 @@ def _table_of_rows(X: Any) -> Table:
     if rows.ndim != 2:
         raise ValueError(
             f"X must be rows of equal length, but its shape is {rows.shape}. Reshape your data "
-            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
+            "with X.reshape(-1, 1) or {'name': X} if it is one column, or X.reshape(1, -1) if it "
+            "is one row"
         )
     width = rows.shape[1]
     if type(rows) is np.ndarray and _is_plain(rows.dtype):

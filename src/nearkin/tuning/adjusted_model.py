@@ -1,6 +1,7 @@
 """A tuned model whose neighbours are corrected before they vote."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -53,14 +54,21 @@ class AdjustedModel(TunedModel):
     def _moves(self, queries: Queries) -> np.ndarray:
         return self.strength * self.adjustment.baselines(queries.values)
 
-    def _verdicts(self, queries: Queries) -> Verdicts:
+    def _means(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distance to the nearest row, and the corrected mean in each output."""
+
         def summary(ballots: Ballots, _: Output) -> np.ndarray:
             return np.column_stack(
                 [ballots.nearest(), vote.means_of_each(ballots, self._residuals)]
             )
 
         (found,) = self.summarise(queries, summary)
-        nearest, means = found[:, 0], found[:, 1:] + self._moves(queries)
+        return found[:, 0], found[:, 1:] + self._moves(queries)
+
+    def _verdicts(self, queries: Queries) -> Verdicts:
+        return self._limited(*self._means(queries))
+
+    def _limited(self, nearest: np.ndarray, means: np.ndarray) -> Verdicts:
         if self.output.classes is None:
             return Verdicts(means[:, 0].clip(*self._range), nearest)
         shares = np.maximum(means, 0)
@@ -78,19 +86,36 @@ class AdjustedModel(TunedModel):
     def probabilities(self, queries: Queries) -> Any:
         return self._verdicts(queries).shares
 
-    def _unbounded_quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
-        return super()._unbounded_quantiles(queries, levels) + self._moves(queries)
+    def quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
+        """An answer that is held at an end of the range must not have its interval squeezed shut.
+
+        The side within the range moves back with the answer. The other may pass that end, unless
+        targets pile up there, as at a top rating.
+        """
+        found = self._unbounded_quantiles(queries, np.append(0.5, levels)) + self._moves(queries)
+        middles, ends, (low, high) = found[:, :1], found[:, 1:], self._range
+        excess = middles - middles.clip(low, high)
+        passing = (excess * (levels - 0.5) > 0) & np.where(excess > 0, *self._open_ends[::-1])
+        return np.where(passing, ends.clip(*self._signs), (ends - excess).clip(low, high))
+
+    @cached_property
+    def _open_ends(self) -> np.ndarray:
+        targets = self.output.values
+        return (targets[:, None] == self._range).sum(axis=0) < max(2, len(targets) / 200)
 
     def corrections(self, position: Any, rows: np.ndarray) -> Corrections:
         queries, columns = self.queries_at(position), self.features.encoder.columns
-        verdict = self._verdicts(queries)
-        output = 0 if verdict.shares is None else int(verdict.best[0])
-        parts = self.adjustment.corrections(
-            queries.values, [c.values[rows] for c in columns], output
-        )
-        names = [columns[effect.place].name for effect in self.adjustment.effects]
+        nearest, means = self._means(queries)
+        (answer,), _, confidence, shares = self._limited(nearest, means)
+        output, final = (0, answer) if confidence is None else (int(answer), confidence[0])
+        theirs = [column.values[rows] for column in columns]
+        is_limited = not math.isclose(final, means[0, output], rel_tol=1e-12)
         return Corrections(
-            verdict.best[0], None if verdict.shares is None else verdict.shares[0], names, parts
+            answer,
+            None if shares is None else shares[0],
+            [columns[effect.place].name for effect in self.adjustment.effects],
+            self.adjustment.corrections(queries.values, theirs, output),
+            float(final - means[0, output]) if is_limited else 0.0,
         )
 
 

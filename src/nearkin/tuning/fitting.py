@@ -38,7 +38,6 @@ from nearkin.tuning.sweep import check_spread
 from nearkin.tuning.tuned_model import TunedModel
 
 _LEAST_ROWS = 3
-_MEASURING = ("scaling", "metric", "p", "column_weights")  # with any, degrees are plain numbers
 _LARGE = 500_000  # cells, from which a fit shows its progress
 _THREADED = (5000, 10**7)  # cells, between which folds are fitted side by side
 
@@ -116,14 +115,21 @@ def _training(
                 f"repeat; pass {whole.option('keep', grouping)} if new rows will have the same ones"
             )
     typed = screened(typed, targets.outputs[0].values, named["keep"], whole)
-    if all(settings[name] is None for name in _MEASURING):
-        typed = typed.with_derived(PlaceColumn.among(typed.kept))
+    typed = typed.with_derived(_places(typed, settings))
     telling = telling_gaps(typed.kept, targets.outputs[0].values)
     blank = functools.reduce(np.logical_and, (column.gaps for column in typed.kept))
     if blank.any() and len(telling) < len(typed.kept):
         found, typed = found.without(blank), typed.take(np.flatnonzero(~blank))
         targets = _targets(whole, found, k, classify=classify)
     return _Training(typed, targets, found.samples, telling)
+
+
+def _places(typed: TypedTable, settings: dict[str, Any]) -> Sequence[Column]:
+    """Where the user says how to measure, degrees are plain numbers unless a weight names them."""
+    if all(settings[name] is None for name in ("scaling", "metric", "p", "column_weights")):
+        return PlaceColumn.among(typed.kept)
+    weights = settings["column_weights"]
+    return PlaceColumn.among(typed.kept, weights if isinstance(weights, Mapping) else ())
 
 
 def _tuned(
@@ -215,8 +221,11 @@ def refitted(
         "keep": [*used, "target"],
     }
     if isinstance(settings["column_weights"], Mapping):
-        weights = dict(zip(features.names, features.importances.tolist(), strict=True))
-        fixed["column_weights"] = {name: weights[name] for name in used}
+        fixed["column_weights"] = {
+            column.name: weight
+            for column, weight in zip(features.table.kept, features.importances, strict=True)
+            if (column.parts or not column.is_derived) and left_out.isdisjoint(column.sources)
+        }
     if model.threshold:  # The rarer class of a fold may be the other one.
         given = settings.get("threshold")
         asked = next(iter(given.values())) if isinstance(given, Mapping) else given

@@ -227,10 +227,14 @@ class TunedModel(Model):
     @cached_property
     def _range(self) -> tuple[float, float]:
         """That of the targets. Later rows may leave it, though not their sign."""
-        low, high = self.output.values.min(), self.output.values.max()
         if self.samples.dependence.times is None:
-            return low, high
-        return (0 if low >= 0 else -np.inf), (0 if high <= 0 else np.inf)
+            return self.output.values.min(), self.output.values.max()
+        return self._signs
+
+    @cached_property
+    def _signs(self) -> tuple[float, float]:
+        targets = self.output.values
+        return (0 if targets.min() >= 0 else -np.inf), (0 if targets.max() <= 0 else np.inf)
 
     def quantiles(self, queries: Queries, levels: np.ndarray) -> np.ndarray:
         return self._unbounded_quantiles(queries, levels).clip(*self._range)
@@ -275,6 +279,8 @@ class TunedModel(Model):
     def _answers(self, queries: Queries) -> Answers:
         best, nearest, confidence, shares = self._verdicts(queries)
         far = self.are_far(nearest)
+        for strange in self.features.unrecognised(queries.values).values():
+            far |= strange
         if trend := self.trend:
             names = [column.name for column in self.features.encoder.columns]
             far |= self._outrun(trend, queries.values[names.index(trend.name)])

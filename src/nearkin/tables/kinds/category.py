@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, Self
@@ -26,6 +27,7 @@ SHORT_TEXT, FREE_TEXT = "names or free text", "free text"
 # These are the reasons to leave out a column that tells rows apart.
 IDENTIFYING = ("IDs", "groups", SHORT_TEXT)
 _TRUTHS = {"true": "1.0", "yes": "1.0", "y": "1.0", "false": "0.0", "no": "0.0", "n": "0.0"}
+_UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
 _SLIP = 8  # times rarer than the usual spelling
 _MOST_PROOFREAD = 2000  # levels
 _INDICATORS = 48  # a category with more levels gets a pattern of bits for each
@@ -124,7 +126,7 @@ class CategoryColumn(Column):
     def reason_to_leave_out(self, rows: int) -> str | None:
         counts = np.bincount(self.values[~self.gaps])
         levels, filled = len(counts), counts.sum()
-        words = np.mean([len(level.split()) for level in self.levels[:_SAMPLE]])
+        words = np.mean([_word_count(level) for level in self.levels[:_SAMPLE]])
         if levels == filled == len(self) > 3 or levels > max(20, 0.7 * filled):
             return "IDs" if words < 2 else SHORT_TEXT if words < 6 else FREE_TEXT
         varied = (counts == 1).mean() >= 0.25 or levels > max(50, filled / 5)
@@ -135,6 +137,11 @@ class CategoryColumn(Column):
         if names_an_id(self.name):
             return "IDs"
         return SHORT_TEXT if names_a_person(self.name) else None
+
+
+def _word_count(text: str) -> float:
+    """Chinese and Japanese have no spaces, and about two signs to a word."""
+    return len(text.split()) + len(_UNSPACED.findall(text)) // 2
 
 
 def _loose_level(level: str) -> str:

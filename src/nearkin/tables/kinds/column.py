@@ -45,6 +45,10 @@ class Encoding(abc.ABC):
     def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
         """Return a writer for all the columns of this encoding, which may take them at once."""
 
+    def unrecognised(self, values: np.ndarray) -> np.ndarray:
+        """Say which cells are filled, and yet mean nothing to it."""
+        return np.zeros(len(values), bool)
+
     def relation(self, query: Any, values: np.ndarray) -> Relation | None:
         """Compare cells with a query's, unless a reader can do so at a glance."""
         return None

@@ -39,9 +39,12 @@ class Centred(Encoding):
     def fitted_to(self, values: np.ndarray) -> Self:
         """Make some cells as spread out as one standardised number."""
         points = np.nan_to_num(self.located(values))
-        centre = points.mean(axis=0)
-        size = abs(points - centre).max()
-        spread = ((points - centre) / size).std() * size if size > 1e-300 else 1.0
+        centre = np.median(points, axis=0)
+        size = max(abs(points - centre).max(), 1e-300)
+        squares = np.square((points - centre) / size).mean(axis=1)
+        # A few stray cells, such as places at 0° 0°, must not shrink all the others.
+        usual = squares.clip(max=np.quantile(squares, 0.9)).mean() or squares.mean()
+        spread = math.sqrt(usual) * size or 1.0
         return dataclasses.replace(
             self, centre=centre, slope=short(1 / spread), contrast=1 / len(centre)
         )

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -89,16 +89,20 @@ class PlaceColumn(Composite):
     basis_kind = Bumps
 
     @classmethod
-    def among(cls, columns: Sequence[Column]) -> list[Self]:
-        """Pair each latitude with the one longitude whose name is otherwise the same."""
+    def among(cls, columns: Sequence[Column], names: Collection[str] | None = None) -> list[Self]:
+        """Pair each latitude with the one longitude whose name is otherwise the same.
+
+        With `names`, only places that have one of those are made.
+        """
         numbers = [c for c in columns if isinstance(c, NumberColumn) and _JOINT not in c.name]
         latitudes, longitudes = (_by_stem(numbers, word) for word in (LATITUDE, LONGITUDE))
         pairs = [(own, longitudes[stem]) for stem, own in latitudes.items() if stem in longitudes]
-        return [cls._of(*pair) for pair in pairs if _are_degrees(*pair)]
+        asked = [pair for pair in pairs if names is None or _name_of(*pair) in names]
+        return [cls._of(*pair) for pair in asked if _are_degrees(*pair)]
 
     @classmethod
     def _of(cls, latitude: Column, longitude: Column) -> Self:
-        empty = cls(latitude.name + _JOINT + longitude.name, np.empty((0, 2)), unit=latitude.unit)
+        empty = cls(_name_of(latitude, longitude), np.empty((0, 2)), unit=latitude.unit)
         return empty.with_values(empty.derive(latitude.values, longitude.values))
 
     @property
@@ -113,7 +117,10 @@ class PlaceColumn(Composite):
     def derive(self, *values: np.ndarray) -> np.ndarray:
         for name, degrees, (word, limit) in zip(self.sources, values, _LIMITS.items(), strict=True):
             if len(beyond := degrees[abs(degrees) > limit]):
-                raise ValueError(f"column {name!r} has {beyond[0]:g}, which is no {word}")
+                raise ValueError(
+                    f"column {name!r} has {beyond[0]:g}, which is no {word}; correct it, or leave "
+                    "that cell empty"
+                )
         places = np.column_stack(values)
         places[np.isnan(places).any(axis=1)] = np.nan
         return places
@@ -145,6 +152,10 @@ class PlaceColumn(Composite):
         return Bumps(np.vstack(scales), np.concatenate(widths).clip(1e-6))
 
 
+def _name_of(latitude: Column, longitude: Column) -> str:
+    return latitude.name + _JOINT + longitude.name
+
+
 def _by_stem(columns: Sequence[Column], word: re.Pattern[str]) -> dict[str, Column]:
     """Key the columns that have the word by the rest of their names, where that is theirs alone."""
     named = [column for column in columns if word.search(spaced_name(column.name))]
@@ -153,7 +164,8 @@ def _by_stem(columns: Sequence[Column], word: re.Pattern[str]) -> dict[str, Colu
 
 
 def _are_degrees(latitude: Column, longitude: Column) -> bool:
+    """Go by most of the rows, so that a stray value is refused and not passed over."""
     both = ~(latitude.gaps | longitude.gaps)
-    reaches = np.array([np.nanmax(abs(each.values)) for each in (latitude, longitude)])
+    reaches = np.array([np.nanquantile(abs(each.values), 0.9) for each in (latitude, longitude)])
     within = (reaches <= list(_LIMITS.values())).all() and reaches.max() >= _LEAST_DEGREES
     return bool(within and both.any() and latitude.unit == longitude.unit)

@@ -40,10 +40,13 @@ class Topics(Centred):
         return Words(self.words, self.rarities)
 
     def located(self, values: np.ndarray) -> np.ndarray:
-        """A text with no known word is as a gap."""
+        """A text with no known word lies where a gap does."""
         points = self._basis.apply(values, self.axes)
         lengths = np.sqrt(np.einsum("rt,rt->r", points, points))
         return points / np.where(lengths > 0, lengths, np.nan)[:, None]
+
+    def unrecognised(self, values: np.ndarray) -> np.ndarray:
+        return (np.diff(self._basis.matrix(values).indptr) == 0) & (values != "")
 
     def relation(self, query: str, values: np.ndarray) -> Relation:
         shared = self._basis.shared(query, values)
