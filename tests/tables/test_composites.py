@@ -109,6 +109,15 @@ def test_text_is_explained_by_shared_words():
     assert "no word that the model knows" in str(strange)
 
 
+def test_the_typing_of_accents_and_spaces_changes_nothing():
+    table, new = reviews(100), reviews(20, 1)
+    tails = " caf\u00e9", "\u00a0 cafe\u0301"
+    models = [
+        AutoKNNClassifier().fit(table.assign(review=table.review + t), "liked") for t in tails
+    ]
+    np.testing.assert_array_equal(*(model.predict_proba(new) for model in models))
+
+
 def test_text_without_spaces_is_text():
     rng = np.random.default_rng(0)
     liked = rng.random(200) < 0.5

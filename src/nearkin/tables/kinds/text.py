@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import unicodedata
 from typing import Any, Self
 
 import numpy as np
@@ -85,9 +86,7 @@ class TextColumn(Composite):
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """Six bytes of a hash, which float64 holds exactly."""
-        digests = (hashlib.blake2b(text.encode(), digest_size=6).digest() for text in self.values)
-        return np.fromiter(map(int.from_bytes, digests), np.int64, len(self))
+        return np.fromiter(map(_key, self.values), np.int64, len(self))
 
     def is_sound(self) -> bool:
         return self.values.ndim == 1 and set(map(type, self.values)) == {str}
@@ -109,3 +108,9 @@ class TextColumn(Composite):
 
     def fit_basis(self, pieces: int) -> Basis:
         return Words.fit(self.distinct_cells(_WORD_SAMPLE))
+
+
+def _key(text: str) -> int:
+    """Hash a text, however its accents and spaces are typed, to what float64 holds exactly."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).split())
+    return int.from_bytes(hashlib.blake2b(plain.encode(), digest_size=6).digest())
