@@ -262,3 +262,13 @@ def test_figures_for_people(valuer, tmp_path):
 def test_a_plot_counts_the_votes_of_all():
     model = nearkin.KNeighborsClassifier(7).fit(np.arange(14).reshape(7, 2), list("aaabbcc"))
     assert "by 3 of 7" in model.explain([0, 0]).plot().get_title("left")
+
+
+def test_training_rows_with_gaps_do_not_skew_the_intervals_of_whole_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 8))
+    y = X @ np.linspace(2, 1, 8) + rng.normal(size=3000)
+    known = np.where(
+        (np.arange(2000) % 2)[:, None] & (rng.random((2000, 8)) < 0.4), np.nan, X[:2000]
+    )
+    assert 0.87 < coverage(AutoKNNRegressor().fit(known, y[:2000]), X[2000:], y[2000:]) < 0.93

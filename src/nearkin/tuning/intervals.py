@@ -13,7 +13,8 @@ from nearkin.tuning.held_out_votes import held_out_tallies
 
 _QUERIES = 4000
 _FEW_PERIODS = 1.43  # Student's 95% quantile for three of them, over the normal one
-_FITTED_ROWS = 15  # rows' worth by which a learned distance flatters the errors that it was fit to
+_LEAST_ERRORS = 100  # for rows with gaps, or those with none, to go by their own
+_LEARNED_BESIDES = 10  # numbers that a learned distance has in effect, besides its weights
 
 
 class Calibration:
@@ -28,7 +29,7 @@ class Calibration:
         gap_variances: Callable[[Any], Any],
         *,
         forward: bool,
-        learned: bool,
+        learned_columns: int,
     ) -> None:
         """`gap_variances` gives what the gaps of some training rows add to their uncertainty."""
         targets, queries = records.targets, records.testable(records.sample(len(records.targets)))
@@ -53,11 +54,15 @@ class Calibration:
         spreads = self._spreads(*held_out)
         # This turns a variance of the target into one of spreads, which are larger than errors.
         self._exchange = np.mean(spreads**2) / (np.mean(errors**2) or 1.0)
-        self._errors = errors / self._widened(spreads, gap_variances(records.order[queries]))
-        if learned:
-            self._errors *= 1 + _FITTED_ROWS / len(targets)
-        if forward:
-            self._errors = _for_another_period(self._errors, records, queries)
+        variances = gap_variances(records.order[queries])
+        errors /= self._widened(spreads, variances)
+        if learned_columns:  # A learned distance flatters the errors that it was fitted to.
+            errors *= min(1 + (_LEARNED_BESIDES + learned_columns) / len(targets), 2)
+        errors = _for_another_period(errors, records, queries) if forward else errors[None]
+        self._errors = [
+            errors[:, alike] if alike.sum() >= _LEAST_ERRORS else errors
+            for alike in (variances == 0, variances > 0)
+        ]
 
     def _spreads(self, means: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(squares - means * means, 0)) + self._least_spread
@@ -70,7 +75,8 @@ class Calibration:
 
     def quantiles(self, moments: np.ndarray, variances: np.ndarray, levels: np.ndarray) -> Any:
         spreads = self._widened(self._spreads(*moments.T), variances)
-        steps = np.quantile(self._errors, levels, method="weibull")
+        whole, gappy = (np.quantile(each, levels, method="weibull") for each in self._errors)
+        steps = np.where(variances[:, None] > 0, gappy, whole)
         return self._centre + (moments[:, :1] + spreads[:, None] * steps)
 
 
@@ -79,4 +85,4 @@ def _for_another_period(errors: np.ndarray, records: Records, queries: np.ndarra
     widened = errors.copy()
     for _, tested in records.splits(queries) if records.roles is not None else ():
         widened[tested] += (_FEW_PERIODS - 1) * errors[tested].mean()
-    return np.append(widened, -widened)
+    return np.array([widened, -widened])

@@ -221,7 +221,7 @@ class TunedModel(Model):
             self.strength,
             own_variances,
             forward=self.samples.dependence.times is not None,
-            learned=self.features.scaling == "learned",
+            learned_columns=len(self.features.names) * (self.features.scaling == "learned"),
         )
 
     @cached_property
