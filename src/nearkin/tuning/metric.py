@@ -58,6 +58,11 @@ def _first_warp(encoder: TableEncoder, effect: Effect) -> _Warp | None:
     return _Warp(effect.place, knots, (rises + changes / (changes.sum() or 1) * rises.sum()) / 2)
 
 
+def _spreads(coordinates: np.ndarray) -> np.ndarray:
+    deviations = abs(coordinates - np.median(coordinates, axis=0))
+    return deviations.mean(axis=0, dtype=np.float64) + 1e-6
+
+
 class _Warps:
     """All the warps at once, for rows whose coordinates stay."""
 
@@ -69,6 +74,7 @@ class _Warps:
             positions[:, row] = np.interp(coordinates[:, row], knots, np.arange(len(knots)))
         self._pieces = positions.astype(np.int64) + np.arange(len(warps)) * self._first.shape[1]
         self._fractions = (positions % 1).astype(np.float32)
+        self._first_spreads = _spreads(coordinates)
         self.logs = np.zeros(self._first.shape)
 
     def rises(self) -> np.ndarray:
@@ -81,6 +87,10 @@ class _Warps:
     def coordinates(self) -> np.ndarray:
         heights, rises = (part.astype(np.float32) for part in (self.heights(), self.rises()))
         return heights.take(self._pieces) + self._fractions * rises.take(self._pieces)
+
+    def gains(self) -> np.ndarray:
+        """Say by how much each warp has spread its rows out."""
+        return _spreads(self.coordinates()) / self._first_spreads
 
     def slopes(self, by_coordinate: np.ndarray) -> np.ndarray:
         """A piece lifts all the rows above it, and in part those within it."""
@@ -175,11 +185,11 @@ class _Metric:
             mover.step(own, (0.1 + 5 * unexplained) / rows, count, rate)
 
     def encoder(self) -> TableEncoder:
-        """A warp keeps the ranks' span, and what it gains or loses in all goes to the weight."""
+        """A warp keeps the ranks' spread, so that a weight says how much its column counts."""
         old, weights = self._encoder, self._weights()
         encodings: list[Any] = list(old.encodings)
-        for (place, knots, _), heights in zip(self._listed, self._warps.heights(), strict=True):
-            gain = heights[len(knots) - 1] / np.ptp(knots)
+        warps = zip(self._listed, self._warps.heights(), self._warps.gains(), strict=True)
+        for (place, knots, _), heights, gain in warps:
             encodings[place] = encodings[place].warped(knots, heights[: len(knots)] / gain)
             weights[place] *= gain
         blends = None
