@@ -4,7 +4,7 @@
 
 A table's score is the share of the baseline's squared error that is removed, times 100: R² for
 amounts, and the same on the probabilities (Brier skill) for classes. Every contender gets the same
-rows and one thread. No choice in nearkin was made on these tables.
+rows and one thread. These tables were kept aside while the method was chosen.
 """
 
 import lzma
