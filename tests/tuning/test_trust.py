@@ -272,3 +272,20 @@ def test_training_rows_with_gaps_do_not_skew_the_intervals_of_whole_ones():
         (np.arange(2000) % 2)[:, None] & (rng.random((2000, 8)) < 0.4), np.nan, X[:2000]
     )
     assert 0.87 < coverage(AutoKNNRegressor().fit(known, y[:2000]), X[2000:], y[2000:]) < 0.93
+
+
+@pytest.mark.parametrize("structure", [{}, {"groups": np.arange(200) % 20}])
+def test_more_rows_change_no_choice_for_a_query_with_gaps(structure, tmp_path):
+    model = AutoKNNRegressor().fit(houses(200), "price", **structure)
+    query = {"sqm": None, "rooms": 2, "town": "Brill"}
+    before = model.explain(query).model
+    more = houses(60, 1).assign(town="Dale").set_index(np.arange(1000, 1060))
+    more.loc[1000, ["rooms", "town"]] = None
+    model.partial_fit(more, "price").save(tmp_path / "model")
+    why = nearkin.load(tmp_path / "model").explain(query | {"town": "Dale"})
+    assert why.model.vote == before.vote
+    np.testing.assert_array_equal(why.model.features.importances, before.features.importances)
+    assert why.prediction == model.predict([query | {"town": "Dale"}])[0]
+    assert why.interval[0] < why.prediction < why.interval[1]
+    nearest = why.neighbors[0]
+    assert (nearest.label, nearest.target) == (nearest.row + 800, more.price[nearest.label])

@@ -35,6 +35,13 @@ class Samples(NamedTuple):
             dependence=self.dependence.extended(more.dependence, more.size),
         )
 
+    def take(self, rows: np.ndarray) -> "Samples":
+        weights = None if self.weights is None else self.weights[rows]
+        dependence = self.dependence.take(rows)
+        return Samples(
+            len(rows), self.labels_of(rows), weights, self.label_name, dependence=dependence
+        )
+
     def without(self, blank: np.ndarray) -> "Samples":
         """Leave out the rows that have nothing to go by."""
         assert self.used is not None

@@ -82,6 +82,7 @@ class Additions(TypedDict):
     target_markers: list[float]
     class_factors: np.ndarray | None  # which move the decision, and not the probabilities
     threshold: dict[Any, float] | None
+    later_rows: int  # at the end, which were taken in after the choices were made
     blends: np.ndarray | None  # by blend and by column of `names`
     adjustment: Adjustment | None
 
@@ -99,6 +100,7 @@ def upgraded(stored: Any) -> Any:
         "target_markers": [],
         "class_factors": None,
         "threshold": None,
+        "later_rows": 0,
         "blends": None,
         "adjustment": None,
     }

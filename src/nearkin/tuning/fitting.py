@@ -241,20 +241,32 @@ def refitted(
 
 
 def fit_without(model: TunedModel, names: Collection[str]) -> TunedModel:
-    """If the other columns leave too little to fit, the model itself must do."""
+    """Tune on the rows that the model was tuned on, and then take in the later ones as it did.
+
+    If the other columns leave too little to fit, the model itself must do.
+    """
     settings = model.settings | {"threshold": model.threshold}
+    first, later = np.split(np.arange(model.samples.size), [model.samples.size - model.later_rows])
     try:
-        reduced = refitted(model, settings, np.arange(model.samples.size), names)
+        reduced = refitted(model, settings, first, names)
     except ValueError:
         return model
+    places = np.flatnonzero(cast(np.ndarray, reduced.samples.used))
+    later = later[~reduced.features.blank_rows(model.features.inputs(later, later))]
+    if len(later):
+        y = model.output.as_given(model.output.values[later])
+        reduced = reduced.grown(
+            model.features.inputs(later, later), y, model.samples.take(later), None
+        )
     classes, own = model.output.classes, reduced.output.classes
     if classes is not None and own is not None and len(own) < len(classes):
         return model
     table = reduced.features.table.leaving_out(dict.fromkeys(names, LACKING))
+    places = np.append(places, later)
     return dataclasses.replace(
         reduced,
         features=dataclasses.replace(reduced.features, table=table),
-        samples=reduced.samples._replace(places=np.flatnonzero(cast(Any, reduced.samples.used))),
+        samples=model.samples.take(places)._replace(places=places),
     )
 
 

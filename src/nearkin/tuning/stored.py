@@ -90,6 +90,7 @@ def to_stored(model: TunedModel) -> format2.TunedModel:
         "target_markers": list(model.target_markers),
         "class_factors": model.vote.class_factors,
         "threshold": model.threshold,
+        "later_rows": model.later_rows,
         "blends": encoder.blends,
         "adjustment": _stored_adjustment(model.adjustment)
         if isinstance(model, AdjustedModel)
@@ -174,6 +175,7 @@ def from_stored(
         fit_without,
         stored["target_markers"],
         stored["threshold"],
+        stored["later_rows"],
     )
     adjustment = stored["adjustment"]
     return with_adjustment(model, _adjustment(adjustment, model) if adjustment else None)
@@ -234,6 +236,7 @@ def _check_rows(stored: format2.TunedModel, *, classify: bool) -> None:
     if (factors := stored["class_factors"]) is not None:
         check_array(factors, "class factors", "f", 0 if classes is None else len(classes), 0)
     require(np.bincount(stored["order"]).max() == 1, "order of rows")
+    require(0 <= stored["later_rows"] < count, "later rows")
     require(labels is None or labels.shape == (count,), "labels")
     require(used.dtype == bool and used.ndim == 1 and used.sum() == count, "used rows")
 

@@ -73,6 +73,7 @@ class TunedModel(Model):
     fit_without: Callable[["TunedModel", Collection[str]], "TunedModel"]
     target_markers: Sequence[float] = ()
     threshold: dict[Any, float] | None = None
+    later_rows: int = 0  # at the end, which were taken in after the choices were made
 
     @property
     def strength(self) -> float:
@@ -83,7 +84,9 @@ class TunedModel(Model):
         self, inputs: Any, y: np.ndarray, more: Samples, classes: Any, **settings: Any
     ) -> Self:
         grown = super().grown(inputs, y, more, classes, class_weight=None)
-        grown = dataclasses.replace(grown, settings=self.settings | settings)
+        grown = dataclasses.replace(
+            grown, settings=self.settings | settings, later_rows=self.later_rows + more.size
+        )
         return self._followed(grown).decided(self.threshold)
 
     def _followed(self, grown: Self) -> Self:
@@ -121,7 +124,8 @@ class TunedModel(Model):
     def _key_columns(self) -> np.ndarray:
         """The few columns that count so much that no estimate of them will do, strongest first."""
         encoder, records = self.features.encoder, self.pool.records
-        sample = records.sample(ROWS)
+        sample = records.sample(self.samples.size)
+        sample = sample[records.order[sample] < self.samples.size - self.later_rows][:ROWS]
         columns = [column.take(records.order[sample]) for column in encoder.columns]
         told = relevance(records.take(sample)._replace(columns=columns))
         parts = encoder.weights**2, told * (encoder.weights > 0) + 1e-9
