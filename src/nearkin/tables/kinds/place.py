@@ -21,6 +21,7 @@ _JOINT = " & "  # between the two names
 _LIMITS = {"latitude": 90, "longitude": 360}
 _LEAST_DEGREES = 7  # Numbers that all stay under this may be radians, or standardised.
 _SAMPLE = 4000  # places
+_GRID = 2.0**32  # steps of 1.5 mm in the radius, which hide the last bits of a platform's sines
 _BUMPS = (6, 24, 96)  # at each scale
 
 # Along an icosahedron's six axes, even a Manhattan distance hardly depends on the direction.
@@ -31,13 +32,19 @@ _AXES = np.array([np.roll([0, side, _GOLDEN], turn) for side in (1, -1) for turn
 def _on_sphere(places: np.ndarray) -> np.ndarray:
     latitudes, longitudes = np.radians(places.T)
     across = np.cos(latitudes)
-    return np.column_stack(
-        [across * np.cos(longitudes), across * np.sin(longitudes), np.sin(latitudes)]
-    )
+    points = [across * np.cos(longitudes), across * np.sin(longitudes), np.sin(latitudes)]
+    return np.rint(np.column_stack(points) * _GRID) / _GRID
+
+
+def _squared_chords(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squares = np.zeros((len(points), len(others)))
+    for axis in range(3):
+        squares += np.square(points[:, [axis]] - others[:, axis])
+    return squares
 
 
 def _chords(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.sqrt(sum(np.square(points[:, [axis]] - others[:, axis]) for axis in range(3)))
+    return np.sqrt(_squared_chords(points, others))
 
 
 def kilometres(place: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -74,8 +81,8 @@ class Bumps(Basis):
         )
 
     def matrix(self, values: np.ndarray) -> np.ndarray:
-        cosines = np.einsum("rd,bd->rb", _on_sphere(values), self.centres)
-        return np.nan_to_num(np.exp(np.minimum(cosines - 1, 0) / self.widths**2))
+        squares = _squared_chords(_on_sphere(values), self.centres)
+        return np.nan_to_num(np.exp(squares / (-2 * self.widths**2)), copy=False)
 
     def families(self, values: np.ndarray) -> list[np.ndarray]:
         scales = np.hsplit(np.eye(self.size), np.cumsum(_BUMPS))
