@@ -13,7 +13,7 @@ from nearkin.estimators.supervised import Supervised, as_row
 from nearkin.estimators.undoing import Columns, Traced, agree, names_in, names_out, undone
 from nearkin.explanation.evidence import plain
 from nearkin.show.results import Explanation
-from nearkin.tables.conversion import as_frame, as_table
+from nearkin.tables.conversion import as_frame, as_table, counted_names
 from nearkin.tables.labels import is_missing
 from nearkin.tables.table import Table
 
@@ -177,7 +177,7 @@ def _rounded(cells: np.ndarray) -> list[Any]:
 def _traced(why: Explanation, names: list[str]) -> Columns:
     """Call the model's columns by `names`, which it may never have been told."""
     features, count = why.model.features, len(why.cells)
-    known = features.header or [f"x{place}" for place in range(len(names))]
+    known = features.header or counted_names(len(names))
     renaming = dict(zip(known, names, strict=True)) if len(known) == len(names) else {}
     corrections = {}
     if why.corrections:

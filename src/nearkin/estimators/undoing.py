@@ -13,6 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from nearkin.tables.conversion import counted_names
 from nearkin.tables.labels import is_missing
 
 _NOISE = 4e-15  # of a column's centre, which is all that is left of a 0
@@ -39,7 +40,7 @@ def names_in(step: Any, names: Sequence[str]) -> list[str]:
     if (own := getattr(step, "feature_names_in_", None)) is not None:
         return own.tolist()
     count = getattr(step, "n_features_in_", len(names))
-    return list(names) if len(names) == count else [f"x{place}" for place in range(count)]
+    return list(names if len(names) == count else counted_names(count))
 
 
 def names_out(step: Any, names: Sequence[str]) -> list[str]:
@@ -76,7 +77,7 @@ def _branches(whole: ColumnTransformer, names: list[str]) -> list[_Branch]:
         if width := span.stop - span.start:
             inputs = _picked(names, columns)
             own = names_out(step, inputs)
-            own = own if len(own) == width else [f"x{place}" for place in range(width)]
+            own = own if len(own) == width else list(counted_names(width))
             weight = (whole.transformer_weights or {}).get(label, 1)
             outputs = [f"{label}__{name}" for name in own]
             branches += [_Branch(step, inputs, own, outputs, weight)]
@@ -129,7 +130,9 @@ def _undone_by_branch(whole: ColumnTransformer, names: list[str], columns: Colum
 
 def _owner(output: str, inputs: Sequence[str]) -> str | None:
     """Find the input of which an output is the value, a level, or the mark of a gap."""
-    output = output if output in inputs else output.removeprefix("missingindicator_")
+    if output in inputs:
+        return output
+    output = output.removeprefix("missingindicator_")
     return max((n for n in inputs if f"{output}_".startswith(f"{n}_")), key=len, default=None)
 
 

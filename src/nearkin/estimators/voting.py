@@ -20,6 +20,7 @@ from nearkin.neighbors.ballots import Vote
 from nearkin.neighbors.model import Model
 from nearkin.neighbors.pool import Pool
 from nearkin.neighbors.samples import Samples, checked_weights
+from nearkin.neighbors.settings import POSITIVE
 from nearkin.neighbors.targets import Targets, name_of
 from nearkin.neighbors.weights import TEMPERATURE, Weighting, with_temperature
 from nearkin.runtime.tensors import to_host
@@ -240,7 +241,8 @@ class NearestVoting(KNeighborsMixin, Voting):
     ties: str = "first"
 
     def _vote(self) -> Vote:
-        if self.ties not in ("first", "share") or self.weights == "softmax":
+        is_usable = self.weights != "softmax" or POSITIVE.holds(self.temperature)
+        if self.ties not in ("first", "share") or not is_usable:
             check_vote_settings(self._settings(), type(self).__name__)
         weighting = with_temperature(self.weights, self.temperature)
         return Vote(self.n_neighbors, weighting, self.ties == "share")

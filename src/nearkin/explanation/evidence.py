@@ -143,10 +143,9 @@ class Evidence:
         absent = [None] * len(rows)
         more: dict[str, Any] = {"corrections": absent, "adjusted": absent, "relations": absent}
         if corrected := self.corrections:
-            starts = targets if corrected.shares is None else targets == corrected.answer
             causes, parts = corrected.named()
             more["corrections"] = _largest_first(causes, parts)
-            more["adjusted"] = (starts + parts.sum(axis=1)).tolist()
+            more["adjusted"] = (corrected.starts(targets) + parts.sum(axis=1)).tolist()
         if relations := self.relations:
             more["relations"] = [
                 {name: relation.cells[place] for name, relation in relations.items()}
@@ -190,7 +189,7 @@ class Evidence:
         far = self.model.are_far(self.nearby.distances[:1]).any()
         return bool(far or self.model.outrun_trend(self.position) or self.unknown_texts)
 
-    @property
+    @cached_property
     def unknown_texts(self) -> list[str]:
         """The columns of text in which the query has no word that the model knows."""
         return self.model.features.unknown_texts(self.position)

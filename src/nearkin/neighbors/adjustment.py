@@ -5,6 +5,7 @@ target moves by a share of the query's baseline less its own.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,7 +19,6 @@ from nearkin.tables.kinds.column import Column
 LINKS = ("identity", "log", "softmax")
 LIMIT = "(limit)"
 _ABSENT = -1000.0  # the score of a class that came after the fit, whose share is then 0
-_NODES = 24
 
 
 class Effect(NamedTuple):
@@ -46,6 +46,10 @@ class Corrections(NamedTuple):
     parts: np.ndarray  # by row and by name
     limit: float  # by which every row moves besides, to keep the answer in its range
 
+    def starts(self, targets: np.ndarray) -> np.ndarray:
+        """Return what is corrected: the amounts, or whether each class is the one that wins."""
+        return targets if self.shares is None else targets == self.answer
+
     def named(self) -> tuple[list[str], np.ndarray]:
         """Return the names and the parts, with the limit as the last if there is one."""
         if not self.limit:
@@ -53,6 +57,11 @@ class Corrections(NamedTuple):
         return [*self.names, LIMIT], np.pad(
             self.parts, [(0, 0), (0, 1)], constant_values=self.limit
         )
+
+
+@functools.cache
+def _quadrature() -> tuple[np.ndarray, np.ndarray]:
+    return np.polynomial.legendre.leggauss(24)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -102,7 +111,7 @@ class Adjustment:
             for values in (rows, query)
         )
         start, end = (each.sum(axis=1) + self.intercept for each in (starts, ends))
-        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        nodes, weights = _quadrature()
         way = start + (nodes[:, None, None] + 1) / 2 * (end - start)
         slopes = np.einsum("n,nro->ro", weights / 2, self._slopes(way, output))
         parts = np.einsum("reo,ro->re", ends - starts, slopes)
@@ -116,8 +125,10 @@ class Adjustment:
             return linked[..., output, None] * ((np.arange(linked.shape[-1]) == output) - linked)
         return linked * (scores < self.ceiling) if self.link == "log" else np.ones(scores.shape)
 
-    def renumbered(self, places: np.ndarray, count: int) -> "Adjustment":
-        """Move each class to one of `count` places. A class in any other gets no corrections."""
+    def renumbered(self, old: np.ndarray, new: np.ndarray, count: int) -> "Adjustment":
+        """Follow rows whose classes go from `old` to `new`, among `count`. Others get no effect."""
+        places = np.empty(len(self.intercept), np.int64)
+        places[old] = new
 
         def moved(table: np.ndarray, others: float = 0.0) -> np.ndarray:
             wide = np.full((*table.shape[:-1], count), others)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.neighbors.adjustment import Baselines
-from nearkin.search.repeats import row_hashes
+from nearkin.search.repeats import row_hashes, row_keys
 from nearkin.tables.kinds.column import Column
 
 TRAIN, TEST = 1, 2  # the roles of rows in a split
@@ -74,13 +74,9 @@ class Records(NamedTuple):
         return self.by_training_row(self.order[self.originals])
 
 
-def _folded(hashes: np.ndarray) -> np.ndarray:
-    return hashes >> 11  # which float64 holds exactly
-
-
 def canonical(columns: list[Column], targets: np.ndarray, weights: np.ndarray) -> Records:
     """Sort the rows and columns, and number the classes, so that no given order matters."""
-    by_values = _folded(row_hashes([column.keys for column in _in_order(columns)]))
+    by_values = row_keys([column.keys for column in _in_order(columns)])
     if targets.dtype.kind != "f":
         marks = np.zeros(targets.max() + 1, np.int64)
         np.add.at(marks, targets, row_hashes([by_values, weights]))

@@ -47,13 +47,11 @@ class Samples(NamedTuple):
         assert self.used is not None
         rows, used = np.flatnonzero(~blank), self.used.copy()
         used[used] = ~blank
-        return self._replace(
-            size=len(rows),
+        return self.take(rows)._replace(
             labels=np.flatnonzero(used) if self.labels is None else self.labels[rows],
-            weights=None if self.weights is None else self.weights[rows],
             used=used,
+            without_target=self.without_target,
             without_values=int(blank.sum()),
-            dependence=self.dependence.take(rows),
         )
 
     def weights_or_ones(self) -> np.ndarray:

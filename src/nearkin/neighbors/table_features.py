@@ -117,7 +117,7 @@ class TableFeatures(Features):
         return [
             name
             for place, column in columns.items()
-            if (column.parts or not column.is_derived)
+            if not column.is_extra
             and column.are_gaps(values[place]).all()
             and column.gaps.mean() ** count < _CHANCE
             for name in column.sources
@@ -145,7 +145,8 @@ class TableFeatures(Features):
         relations = {
             column.name: relation
             for column, encoding in zip(encoder.columns, encoder.encodings, strict=True)
-            if (relation := encoding.relation(read[column.name], column.values[rows]))
+            if isinstance(column, Composite)
+            and (relation := encoding.relation(read[column.name], column.values[rows]))
         }
         owners = self._places_among(shown)[encoder.owners]
         return Comparison(query, cells, point, self.points(rows), owners, encoder.mixing, relations)

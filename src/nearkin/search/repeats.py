@@ -38,6 +38,11 @@ def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
     return hashes
 
 
+def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Cut `row_hashes` to what float64 holds exactly, so that they can be hashed again."""
+    return row_hashes(columns) >> 11
+
+
 def equal_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first row of each set of equal rows, in order, and each row's set."""
     values, everyone = np.ascontiguousarray(values, np.float64), np.arange(len(values))

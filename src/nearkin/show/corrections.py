@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.explanation.evidence import Evidence, Neighbor
 from nearkin.neighbors.adjustment import LIMIT
-from nearkin.show.text import number, shown
+from nearkin.show.text import abridged, number, shown
 
 _NAMED = 4  # columns whose corrections stand apart
 
@@ -25,7 +25,7 @@ def sums_of(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) 
         return None
     weights, count = why.nearby.weights, len(why.nearby.weights)
     targets, parts = why.nearby.targets[:count], corrected.parts[:count]
-    starts = targets if corrected.shares is None else targets == corrected.answer
+    starts = corrected.starts(targets)
     named = np.argsort(-(weights @ abs(parts)), kind="stable")
     named = named if len(named) <= _NAMED + 1 else named[:_NAMED]
     others = [np.delete(parts, named, axis=1).sum(axis=1)] * (len(named) < parts.shape[1])
@@ -88,5 +88,5 @@ def _conclusion(why: Evidence, *, limited: bool, grouped: bool) -> str:
         limit = " The limit keeps it within the range of the known targets."
         return f"The weighted mean of the adjusted values is {answer}.{limit * limited}"
     shares = [f"{shown(label)} {share:.1%}" for label, share in why.probabilities.items()]
-    told = f"{', '.join(shares[:8] + ['…'] * (len(shares) > 8))}: {shown(why.prediction)}"
+    told = f"{abridged(shares)}: {shown(why.prediction)}"
     return told + " (the limit keeps every class's share between 0 and 100%)" * limited

@@ -32,10 +32,8 @@ def plot_effects(model: Model, axes: Any) -> Any:
     columns = model.features.encoder.columns
     rows = np.random.default_rng(0).permutation(model.samples.size)[:_SAMPLE]
     samples = {each.place: columns[each.place].take(rows) for each in model.adjustment.effects}
-    effects = sorted(
-        model.adjustment.effects,
-        key=lambda effect: -effect.of(samples[effect.place].values).var(axis=0).sum(),
-    )
+    spreads = {e.place: e.of(samples[e.place].values).var(axis=0) for e in model.adjustment.effects}
+    effects = sorted(model.adjustment.effects, key=lambda effect: -spreads[effect.place].sum())
     if axes is None:
         from matplotlib import pyplot
 
@@ -43,8 +41,7 @@ def plot_effects(model: Model, axes: Any) -> Any:
         axes = grid_in(pyplot.figure(figsize=size_for(count), layout="constrained"), count)
     axes = np.ravel(axes)
     drawn = list(zip(axes, effects, strict=False))
-    spreads = sum(effect.of(samples[effect.place].values).var(axis=0) for _, effect in drawn)
-    measure = _measure(model, np.asarray(spreads))
+    measure = _measure(model, np.sum([spreads[effect.place] for _, effect in drawn], axis=0))
     for ax, effect in drawn:
         plot: Callable[..., None] = _PLOTS.get(type(effect.basis), _plot_terms)
         plot(styles.axes_or_new(ax), measure, effect, samples[effect.place])

@@ -32,6 +32,10 @@ def number(value: float, digits: int = 4, *, grouped: bool = False) -> str:
     return format(value, f"{comma}.0f" if whole else f"{comma}.{digits}g")
 
 
+def abridged(parts: Sequence[str], most: int = 8) -> str:
+    return ", ".join([*parts[:most], *["…"] * (len(parts) > most)])
+
+
 def widths_of(rows: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 

@@ -11,7 +11,7 @@ from nearkin.explanation.evidence import Evidence, Neighbor
 from nearkin.explanation.method import decision_of, method_of
 from nearkin.neighbors.model import Model
 from nearkin.show.corrections import Sums, sums_of
-from nearkin.show.text import in_columns, number, shown, widths_of
+from nearkin.show.text import abridged, in_columns, number, shown, widths_of
 
 _MOST_VOTERS = 25
 _MOST_TERMS = 8
@@ -31,6 +31,7 @@ class Worked(NamedTuple):
     tally: str
     notes: list[str]
     sums: Sums | None
+    omitted: int  # of the rows' own columns
 
     def keeping(self, values: int) -> "Worked":
         """Keep only so many of the rows' own columns."""
@@ -66,9 +67,9 @@ def _distinct_columns(why: Evidence) -> list[str]:
     return [name for name in why.query if name not in parts]
 
 
-def _columns(why: Evidence) -> list[str]:
+def _columns(why: Evidence, names: list[str]) -> list[str]:
     """What tells rows apart comes first, then what matters most, then what sets these apart."""
-    names, features = _distinct_columns(why), why.model.features
+    features = why.model.features
     identifiers = [each.name for each in [features.identifier] if each and each.name in names]
     weighted = features.importances is not None and np.ptp(features.importances) > 0
     if len(names) <= (_LEAST_COLUMNS if weighted else 8):
@@ -100,9 +101,11 @@ class _Shown(NamedTuple):
     is_numeric: bool
 
 
-def _shown(why: Evidence, listed: list[Neighbor], most: int, *, grouped: bool) -> list[_Shown]:
+def _shown(
+    why: Evidence, names: list[str], listed: list[Neighbor], most: int, *, grouped: bool
+) -> list[_Shown]:
     """A column's relation to the query comes before it, since that says more."""
-    names, features, columns = _columns(why), why.model.features, []
+    features, columns = why.model.features, []
     measured = set(names if features.importances is None else features.names) if grouped else set()
 
     def add(heading: str, query: Any, values: list[Any], width: int, **style: Any) -> None:
@@ -159,7 +162,9 @@ def worked(
             f"This is a guess: the nearest row is {number(why.rows[0].distance)} away, where 99% "
             f"of training rows have another within {number(model.pool.usual_distance or 0)}."
         )
-    columns = _shown(why, listed, most, grouped=grouped)
+    distinct = _distinct_columns(why)
+    names = _columns(why, distinct)
+    columns = _shown(why, names, listed, most, grouped=grouped)
     rows = [
         [
             shown(row.label, most) + f" and {row.copies - 1:,} equal" * (row.copies > 1),
@@ -190,7 +195,8 @@ def worked(
     numeric |= {place for place, column in enumerate(columns, _FIXED) if column.is_numeric}
     sums = sums_of(why, [row for row in listed if row.votes], most, grouped=grouped)
     tally = sums.conclusion if sums else _tally(why, grouped=grouped)
-    return Worked(header, query, rows, [row.votes for row in listed], numeric, tally, notes, sums)
+    voting, omitted = [row.votes for row in listed], len(distinct) - len(names)
+    return Worked(header, query, rows, voting, numeric, tally, notes, sums, omitted)
 
 
 def answer_of(why: Evidence, *, grouped: bool = True) -> str:
@@ -224,8 +230,7 @@ def _certainty(why: Evidence, *, grouped: bool) -> list[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    listed = [shown(name, 30) for name in names[:_MOST_TERMS]]
-    return ", ".join(listed + ["…"] * (len(names) > _MOST_TERMS))
+    return abridged([shown(name, 30) for name in names])
 
 
 def _tally(why: Evidence, *, grouped: bool) -> str:
@@ -239,7 +244,7 @@ def _tally(why: Evidence, *, grouped: bool) -> str:
         terms = [
             form.format(shown(label), number(weight, 3)) for label, weight in why.votes.items()
         ]
-        tally = ", ".join(terms[:_MOST_TERMS] + ["…"] * (len(terms) > _MOST_TERMS))
+        tally = abridged(terms)
         rule = "nearer, or else the first," if why.model.vote.share_ties else "first"
         tied = (
             why.model.vote.class_factors is None
@@ -272,7 +277,7 @@ def as_text(why: Evidence, order: str, width: int | None) -> str:
     table = table.keeping(values)
     header, query, *rows = in_columns([table.header, table.query, *table.rows], table.numeric)
     rule = "-" * max(map(len, [header, *rows]))
-    hidden = listed - values + len(_distinct_columns(why)) - len(_columns(why))
+    hidden = listed - values + table.omitted
     unseen = f"Not shown: {hidden:,} more column{'s' * (hidden > 1)}, which the JSON form has."
     notes = table.notes + [unseen] * (hidden > 0 and not _is_embedding(why))
     lines = [method_of(why.model), "", header, query, rule, *rows, ""]

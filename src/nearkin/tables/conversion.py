@@ -110,8 +110,8 @@ def _is_plain(dtype: Any) -> bool:
 
 
 @functools.lru_cache(4)
-def _counted_names(count: int) -> list[str]:
-    return [f"x{place}" for place in range(count)]
+def counted_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{place}" for place in range(count))
 
 
 def _table_of_rows(X: Any) -> Table:
@@ -129,7 +129,7 @@ def _table_of_rows(X: Any) -> Table:
         cells = list(map(cells_of, rows.T))
     if (names := alignment.column_names(X)) and not alignment.merely_count(names):
         return Table(names, cells)
-    return Table(list(_counted_names(width)), cells, named=False)
+    return Table(list(counted_names(width)), cells, named=False)
 
 
 def _series_cells(series: nw.Series[Any]) -> Any:

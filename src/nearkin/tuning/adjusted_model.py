@@ -28,9 +28,8 @@ class AdjustedModel(TunedModel):
     def _followed(self, grown: Self) -> Self:
         adjustment = self.adjustment.updated(grown.features.encoder.columns)
         if (classes := grown.output.classes) is not None:
-            places = np.empty(len(adjustment.intercept), np.int64)
-            places[self.output.values] = grown.output.values[: self.samples.size]
-            adjustment = adjustment.renumbered(places, len(classes))
+            codes = grown.output.values[: self.samples.size]
+            adjustment = adjustment.renumbered(self.output.values, codes, len(classes))
         return dataclasses.replace(grown, adjustment=adjustment)
 
     @cached_property

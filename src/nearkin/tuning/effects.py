@@ -11,9 +11,10 @@ from nearkin.neighbors.adjustment import Adjustment, Effect
 from nearkin.neighbors.canonical_order import TEST, Records
 from nearkin.tables.kinds.basis import Basis
 from nearkin.tuning import regression
+from nearkin.tuning.sweep import FEW_CLASSES
 
 MOST_COLUMNS = 300
-MOST_ADJUSTED_CLASSES = 48
+MOST_ADJUSTED_CLASSES = FEW_CLASSES  # Beyond these, the sweep has no row for each class.
 _MOST_ROWS = 50_000
 _MOST_CELLS = 8 * 10**6  # in the design
 _PIECES = 500  # of all the columns together
@@ -33,11 +34,9 @@ class _Block(NamedTuple):
     design: np.ndarray
 
 
-def outcomes_of(records: Records) -> np.ndarray:
+def outcomes_of(targets: np.ndarray, classes: int) -> np.ndarray:
     """Return a column for each class, or one of amounts."""
-    if records.classes:
-        return (records.targets[:, None] == np.arange(records.classes)) * 1.0
-    return records.targets[:, None]
+    return (targets[:, None] == np.arange(classes)) * 1.0 if classes else targets[:, None]
 
 
 def fit_effects(records: Records, places: Sequence[int]) -> Effects:
@@ -46,7 +45,8 @@ def fit_effects(records: Records, places: Sequence[int]) -> Effects:
     pieces = int(np.clip(min(2 * count**0.33, _PIECES / len(places)), 3, _MOST_PIECES))
     width = sum(records.columns[place].terms(pieces) for place in places)
     rows = records.sample(min(_MOST_ROWS, _MOST_CELLS // width))
-    sample, outcomes = records.take(rows), outcomes_of(records)[rows]
+    sample = records.take(rows)
+    outcomes = outcomes_of(sample.targets, records.classes)
     bases = {place: sample.columns[place].fit_basis(pieces) for place in places}
     blocks = [block for pair in bases.items() for block in _blocks(sample, outcomes, *pair)]
     design = np.hstack([*(block.design for block in blocks), np.ones((len(rows), 1))])

@@ -156,9 +156,7 @@ def _tuned(
     pool = pool.relabelled(values[plain.order], plain.weights)
     model = TunedModel(features, pool, targets, samples, vote, settings, curve, told, fit_without)
     if adjustment and records.classes:
-        places = np.empty(records.classes, np.int64)
-        places[records.targets] = values[records.order]
-        adjustment = adjustment.renumbered(places, records.classes)
+        adjustment = adjustment.renumbered(records.targets, values[records.order], records.classes)
     return with_adjustment(model, adjustment)
 
 
@@ -212,7 +210,7 @@ def refitted(
     model: TunedModel, settings: dict[str, Any], rows: np.ndarray, without: Collection[str] = ()
 ) -> TunedModel:
     """Read the columns as the model did, and make every open choice anew on some of its rows."""
-    features, samples, output = model.features, model.samples, model.output
+    features, samples, output = model.features, model.samples.take(rows), model.output
     inputs, left_out = features.inputs(rows, rows), {*features.table.left_out, *without}
     used = [name for name in inputs.names if name not in left_out]
     fixed = settings | {"categorical": None, "missing": None, "progress": False}
@@ -224,18 +222,17 @@ def refitted(
         fixed["column_weights"] = {
             column.name: weight
             for column, weight in zip(features.table.kept, features.importances, strict=True)
-            if (column.parts or not column.is_derived) and left_out.isdisjoint(column.sources)
+            if not column.is_extra and left_out.isdisjoint(column.sources)
         }
     if model.threshold:  # The rarer class of a fold may be the other one.
         given = settings.get("threshold")
         asked = next(iter(given.values())) if isinstance(given, Mapping) else given
         fixed["threshold"] = dict.fromkeys(model.threshold, asked) if asked else None
     y = output.as_given(output.values[rows])
-    row_weights = None if samples.weights is None else samples.weights[rows]
-    dependence, classify = samples.dependence.take(rows), output.classes is not None
+    dependence, classify = samples.dependence, output.classes is not None
     groups = False if dependence.groups is None else dependence.group_codes()
     fold = fit_table(
-        inputs, y, row_weights, fixed, classify=classify, groups=groups, time=dependence.times
+        inputs, y, samples.weights, fixed, classify=classify, groups=groups, time=dependence.times
     )
     return fold.named_after(model, rows[cast(np.ndarray, fold.samples.used)])
 
@@ -252,12 +249,11 @@ def fit_without(model: TunedModel, names: Collection[str]) -> TunedModel:
     except ValueError:
         return model
     places = np.flatnonzero(cast(np.ndarray, reduced.samples.used))
-    later = later[~reduced.features.blank_rows(model.features.inputs(later, later))]
-    if len(later):
+    inputs = model.features.inputs(later, later)
+    filled = np.flatnonzero(~reduced.features.blank_rows(inputs))
+    if len(later := later[filled]):
         y = model.output.as_given(model.output.values[later])
-        reduced = reduced.grown(
-            model.features.inputs(later, later), y, model.samples.take(later), None
-        )
+        reduced = reduced.grown(inputs.take(filled), y, model.samples.take(later), None)
     classes, own = model.output.classes, reduced.output.classes
     if classes is not None and own is not None and len(own) < len(classes):
         return model

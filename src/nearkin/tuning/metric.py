@@ -142,7 +142,7 @@ class _Metric:
         self._first_blends = self._turns = np.zeros((len(firsts), 0))
         if len(firsts) > 1:
             self._first_blends = _first_blends(
-                self.points()[:, : len(firsts)], outcomes_of(records)
+                self.points()[:, : len(firsts)], outcomes_of(records.targets, records.classes)
             )
             self._turns = np.zeros(self._first_blends.shape)
         self._movers = (

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.neighbors.vote import TIED
 from nearkin.neighbors.weights import KERNELS, beyond_last, by_name, settled
 
-_FEW_CLASSES = 48
+FEW_CLASSES = 48
 
 
 class Lists(NamedTuple):
@@ -45,7 +45,7 @@ def check_spread(targets: np.ndarray) -> None:
 
 
 def queries_at_once(k: int, classes: int) -> int:
-    return max(64, 2**19 // (k * max(2, min(classes, max(k, _FEW_CLASSES)))))
+    return max(64, 2**19 // (k * max(2, min(classes, max(k, FEW_CLASSES)))))
 
 
 def wide_queries_at_once(points: np.ndarray) -> int:
@@ -57,7 +57,7 @@ def _renumbered(
     owners: np.ndarray, labels: np.ndarray, truths: np.ndarray, classes: int
 ) -> tuple[np.ndarray, np.ndarray, int, np.ndarray | None]:
     """Of very many classes, count for each query only those that it meets, in the same order."""
-    if classes <= _FEW_CLASSES:
+    if classes <= FEW_CLASSES:
         return labels, truths, classes, None
     everyone = np.arange(len(truths))
     keys = np.append((owners * classes + labels).ravel(), everyone * classes + truths)

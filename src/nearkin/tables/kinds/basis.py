@@ -28,9 +28,9 @@ class Basis(abc.ABC):
     def suits(self, levels: list[str], values: np.ndarray) -> bool:
         """Say whether fields that come from a saved file are sound, and those of such a column."""
 
+    @abc.abstractmethod
     def matrix(self, values: np.ndarray) -> Any:
         """Return the simple functions of each value, in a sparse matrix if most are 0."""
-        return self.apply(values, np.eye(self.size))
 
     def apply(self, values: np.ndarray, table: np.ndarray) -> np.ndarray:
         """No row's result depends on the other rows, as it might in a matrix product."""
@@ -69,6 +69,9 @@ class Ramps(Basis):
     def suits(self, levels: list[str], values: np.ndarray) -> bool:
         listed = self.knots.ndim == 1 and self.knots.dtype == float and len(self.knots) > 0
         return listed and bool(np.isfinite(self.knots).all() and (np.diff(self.knots) > 0).all())
+
+    def matrix(self, values: np.ndarray) -> np.ndarray:
+        return self.apply(values, np.eye(self.size))
 
     def apply(self, values: np.ndarray, table: np.ndarray) -> np.ndarray:
         places = np.interp(values, self.knots, np.arange(len(self.knots)))

@@ -1,10 +1,8 @@
 """A column of labels, and its encoding."""
 
 import dataclasses
-import functools
 import re
 import unicodedata
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +15,7 @@ from nearkin.storage.checks import in_schema_order, require
 from nearkin.tables import spelling
 from nearkin.tables.column_names import names_a_person, names_an_id
 from nearkin.tables.kinds.basis import MOST_INDICATORS, Basis, Indicators
-from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
+from nearkin.tables.kinds.column import Column, Encoding, SeparateEncoding
 from nearkin.tables.raw_column import RawColumn
 from nearkin.tables.spelling import GAPS
 from nearkin.tables.table import Table
@@ -178,7 +176,7 @@ def _word_gaps(levels: list[str]) -> tuple[str, ...]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Levels(Encoding):
+class Levels(SeparateEncoding):
     """Each level has a pattern; so, at the end, have unseen ones and gaps."""
 
     schema = format1.Levels
@@ -189,16 +187,8 @@ class Levels(Encoding):
     def width(self) -> int:
         return len(self.patterns)
 
-    @classmethod
-    def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
-        return functools.partial(_write_levels, list(zip(encodings, *slots, strict=True)))
-
-
-def _write_levels(
-    slots: list[tuple[Any, ...]], out: np.ndarray, columns: Sequence[np.ndarray], rows: slice
-) -> None:
-    for levels, place, start, factor in slots:
-        out[start : start + levels.width] = levels.patterns[:, columns[place][rows]] * (factor / 2)
+    def coordinates(self, values: np.ndarray, factor: float) -> np.ndarray:
+        return self.patterns[:, values] * (factor / 2)
 
 
 def _fit_levels(column: Column, *, has_gaps: bool) -> Levels:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -52,6 +53,25 @@ class Encoding(abc.ABC):
     def relation(self, query: Any, values: np.ndarray) -> Relation | None:
         """Compare cells with a query's, unless a reader can do so at a glance."""
         return None
+
+
+class SeparateEncoding(Encoding):
+    """An encoding whose columns are written one after another."""
+
+    @abc.abstractmethod
+    def coordinates(self, values: np.ndarray, factor: float) -> np.ndarray:
+        """Return a row for each coordinate, multiplied by the factor."""
+
+    @classmethod
+    def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
+        return functools.partial(_write_each, list(zip(encodings, *slots, strict=True)))
+
+
+def _write_each(
+    slots: list[tuple[Any, ...]], out: np.ndarray, columns: Sequence[np.ndarray], rows: slice
+) -> None:
+    for encoding, place, start, factor in slots:
+        out[start : start + encoding.width] = encoding.coordinates(columns[place][rows], factor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +148,11 @@ class Column(abc.ABC):
     def parts(self) -> list["Column"]:
         """Those of its sources that are measured only through it."""
         return []
+
+    @property
+    def is_extra(self) -> bool:
+        """Whether it is measured beside its source, as a weekday is beside its date."""
+        return self.is_derived and not self.parts
 
     def derive(self, *values: np.ndarray) -> np.ndarray:
         """Turn values of the sources into its own."""

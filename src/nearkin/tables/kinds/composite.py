@@ -2,25 +2,23 @@
 
 import abc
 import dataclasses
-import functools
 import math
-from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nearkin.runtime.locks import cached_property
-from nearkin.search.repeats import row_hashes
+from nearkin.search.repeats import row_keys
 from nearkin.storage import format2
 from nearkin.storage.checks import check_array, in_schema_order
-from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
+from nearkin.tables.kinds.column import Column, SeparateEncoding
 from nearkin.tables.kinds.scale import short
 
 MOST_TERMS = 128  # in its effect on a target
 
 
 @dataclasses.dataclass(frozen=True)
-class Centred(Encoding):
+class Centred(SeparateEncoding):
     """All the coordinates are scaled alike, so the space keeps its shape. A gap is its centre."""
 
     schema: ClassVar[type] = format2.Centred
@@ -55,17 +53,8 @@ class Centred(Encoding):
         check_array(encoding.centre, "centre", "f", width)
         return encoding
 
-    @classmethod
-    def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
-        return functools.partial(_write_points, list(zip(encodings, *slots, strict=True)))
-
-
-def _write_points(
-    slots: list[tuple[Any, ...]], out: np.ndarray, columns: Sequence[np.ndarray], rows: slice
-) -> None:
-    for encoding, place, start, factor in slots:
-        offsets = np.nan_to_num(encoding.located(columns[place][rows]) - encoding.centre)
-        out[start : start + encoding.width] = offsets.T * (encoding.slope * factor)
+    def coordinates(self, values: np.ndarray, factor: float) -> np.ndarray:
+        return np.nan_to_num(self.located(values) - self.centre).T * (self.slope * factor)
 
 
 class Composite(Column):
@@ -80,7 +69,7 @@ class Composite(Column):
 
     @cached_property
     def keys(self) -> np.ndarray:
-        return row_hashes(list(self.values.T)) >> 11  # which float64 holds exactly
+        return row_keys(list(self.values.T))
 
     def distinct_cells(self, most: int) -> np.ndarray:
         """Sample cells that are filled and all differ, whatever the order of the rows."""

@@ -3,9 +3,7 @@
 import abc
 import calendar
 import dataclasses
-import functools
 import math
-from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from nearkin.storage import format2
 from nearkin.storage.checks import in_schema_order
 from nearkin.tables.kinds.basis import Basis, Ramps, spread_knots
-from nearkin.tables.kinds.column import Column, Encoding, Slots, Writer
+from nearkin.tables.kinds.column import Column, Encoding, SeparateEncoding
 from nearkin.tables.raw_column import RawColumn
 
 _RADIUS = math.sqrt(2)  # At this, each coordinate has a variance of 1, as a scaled number does.
@@ -117,7 +115,7 @@ CYCLES = (Weekday, Season, Hour)
 
 
 @dataclasses.dataclass(frozen=True)
-class Circle(Encoding):
+class Circle(SeparateEncoding):
     """A gap is at the centre."""
 
     schema = format2.Circle
@@ -127,16 +125,8 @@ class Circle(Encoding):
     def width(self) -> int:
         return 2
 
-    @classmethod
-    def writer(cls, encodings: Sequence[Self], slots: Slots) -> Writer:
-        return functools.partial(_write_circles, slots)
-
-
-def _write_circles(
-    slots: Slots, out: np.ndarray, columns: Sequence[np.ndarray], rows: slice
-) -> None:
-    for place, start, factor in zip(*slots, strict=True):
-        angles = 2 * np.pi * columns[place][rows]
+    def coordinates(self, values: np.ndarray, factor: float) -> np.ndarray:
+        angles = 2 * np.pi * values
         # On a grid, the same weekday is the same point, however its phase was rounded.
         around = np.rint(np.array([np.cos(angles), np.sin(angles)]) * _RADIUS * 2**12) / 2**12
-        out[start : start + 2] = np.nan_to_num(around) * factor
+        return np.nan_to_num(around) * factor

@@ -6,7 +6,6 @@ import unicodedata
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from nearkin.runtime.locks import cached_property
 from nearkin.storage import format2
@@ -76,9 +75,6 @@ class TextColumn(Composite):
 
     def read(self, raw: RawColumn) -> np.ndarray:
         return (raw.cells if isinstance(raw.cells, TextColumn) else self.from_text(raw)).values
-
-    def as_cells(self) -> Any:
-        return pa.array(self.values, pa.large_string())
 
     @staticmethod
     def are_gaps(values: np.ndarray) -> np.ndarray:

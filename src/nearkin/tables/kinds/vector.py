@@ -119,13 +119,12 @@ def _parsed(raw: RawColumn) -> Any:
     """Turn text into lists of numbers, with a null for each word that is none."""
     texts, codes = raw.distinct
     texts = pc.replace_substring_regex(texts, f"({_WRAPPERS}|{_PUNCTUATION})+", " ")
-    lists = pc.utf8_split_whitespace(pc.if_else(raw.gaps, None, pc.utf8_trim_whitespace(texts)))
+    texts = pc.utf8_trim_whitespace(texts)
+    lists = pc.utf8_split_whitespace(pc.if_else(pc.or_(raw.gaps, pc.equal(texts, "")), None, texts))
     words = pc.list_flatten(lists)
     numbers = pc.if_else(pc.match_substring_regex(words, _NUMBER), words, None).cast(pa.float64())
-    lengths = _lengths(lists)
-    stacked = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), numbers)
-    is_empty = pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
-    return stacked.take(pa.array(codes, mask=is_empty[codes]))
+    starts = np.append(0, _lengths(lists).cumsum())
+    return pa.LargeListArray.from_arrays(starts, numbers).take(codes)
 
 
 def _stacked(raw: RawColumn, lists: Any, width: int) -> np.ndarray:
