@@ -269,3 +269,9 @@ def test_an_explanation_follows_set_params():
     model = nearkin.KNeighborsClassifier(3).fit(TISSUES, ["bad", "bad", "good", "good"])
     assert str(model.explain([3, 7])).startswith("The 3 nearest")
     assert str(model.set_params(n_neighbors=2).explain([3, 7])).startswith("The 2 nearest")
+
+
+def test_a_negative_share_comes_last():
+    model = nearkin.KNeighborsClassifier(1, metric="inner_product").fit([[4, -3, 1]], ["a"])
+    shares = model.explain([1, 1, 1]).neighbors[0].shares
+    assert list(shares.items()) == [("x0", 2), ("x2", 0.5), ("x1", -1.5)]

@@ -128,6 +128,7 @@ class Evidence:
         if model.vote.share_ties:
             ranks = ranks[distances.searchsorted(distances)]
         names, voters = list(self.query), len(weights)
+        shares = np.empty((len(rows), 0)) if self.shares is None else self.shares
         columns = (
             model.samples.places_of(rows).tolist(),
             plain_list(model.samples.labels_of(rows)),
@@ -138,13 +139,13 @@ class Evidence:
             weights.tolist() + [0.0] * (len(rows) - voters),
             copies.tolist(),
             [dict(zip(names, cells, strict=True)) for cells in self.cells],
-            _largest_first(names, np.empty((len(rows), 0)) if self.shares is None else self.shares),
+            _largest_first(names, shares, shares),
         )
         absent = [None] * len(rows)
         more: dict[str, Any] = {"corrections": absent, "adjusted": absent, "relations": absent}
         if corrected := self.corrections:
             causes, parts = corrected.named()
-            more["corrections"] = _largest_first(causes, parts)
+            more["corrections"] = _largest_first(causes, parts, abs(parts))
             more["adjusted"] = (corrected.starts(targets) + parts.sum(axis=1)).tolist()
         if relations := self.relations:
             more["relations"] = [
@@ -264,7 +265,9 @@ def plain_list(values: np.ndarray) -> list[Any]:
     return [plain(value) for value in values] if values.dtype.kind in "OM" else values.tolist()
 
 
-def _largest_first(names: list[str], shares: np.ndarray) -> list[dict[str, float]]:
-    order = np.argsort(-abs(shares), kind="stable")
+def _largest_first(
+    names: list[str], shares: np.ndarray, sizes: np.ndarray
+) -> list[dict[str, float]]:
+    order = np.argsort(-sizes, kind="stable")
     ranked = zip(order.tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True)
     return [{names[j]: share for j, share in zip(*row, strict=True) if share} for row in ranked]
