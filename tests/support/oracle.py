@@ -20,6 +20,8 @@ def distances_to(X, query, metric="euclidean", p=None):
         north, east = np.sin((X - query) / 2).T
         scaled = east * np.sqrt(abs(np.cos(X[:, 0]) * np.cos(query[0])))
         return 2 * np.arcsin(np.minimum(np.hypot(north, scaled), 1))
+    if metric == "inner_product":
+        return -X @ query
     if metric == "cosine":
         lengths, length = _norm(X, 2), _norm(query, 2)
         gaps = X / np.where(lengths, lengths, 1)[:, None] - query / (length or 1)
@@ -60,3 +62,17 @@ def whole_number_neighbours(X, Q, k, p):
 def assert_same_bits(answer, expected, name=""):
     np.testing.assert_array_equal(answer[1], expected[1], name)
     np.testing.assert_array_equal(answer[0], expected[0], name)
+
+
+def shared_rows(answer, truth):
+    """The mean share of each query's true rows that are among those found."""
+    found, true = np.asarray(answer[1]), np.asarray(truth[1])
+    return (found[:, :, None] == true[:, None, :]).any(axis=1).mean()
+
+
+def assert_sound(answer, X, Q, metric="euclidean"):
+    """Whichever rows were found, they are distinct and in order, at their true distances."""
+    for query, distances, rows in zip(Q[:50], *answer, strict=False):
+        np.testing.assert_allclose(distances, distances_to(X[rows], query, metric), 1e-9, 1e-12)
+    assert np.diff(np.sort(answer[1]), axis=1).all()
+    assert (np.lexsort(answer[::-1]) == np.arange(answer[1].shape[1])).all()

@@ -67,3 +67,17 @@ def make(shape, rows, queries, columns, seed=0):
     )
     table[rows : rows + 2] = table[:2]
     return table[:rows], table[rows:]
+
+
+def embeddings(rows, queries, columns=64, seed=0, topics=40, dimensions=10):
+    """Rows and queries about some topics, each of which varies in a few directions of its own."""
+    rng, count = np.random.default_rng(seed), rows + queries
+    table = 0.05 * rng.standard_normal((count, columns), np.float32)
+    topic_of = rng.integers(topics, size=count)
+    for topic in range(topics):
+        mine = np.flatnonzero(topic_of == topic)
+        directions = rng.normal(size=(dimensions, columns)) / np.sqrt(dimensions)
+        table[mine] += (
+            rng.normal(size=columns) + rng.normal(size=(len(mine), dimensions)) @ directions
+        )
+    return table[:rows], table[rows:]

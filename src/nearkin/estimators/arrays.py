@@ -44,6 +44,9 @@ _PARAMETERS = """algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default=
         Threads. By default, every core that this process may use.
     device : str or torch.device, optional
         Where to search, such as "cuda". By default, where the fitted rows are."""
+_RECALL = """recall : float, optional
+        The share of the k nearest rows that must be found, in the mean, such as 0.95. That is
+        faster on many wide rows. By default all are found."""
 _ATTRIBUTES = """n_samples_fit_, n_features_in_ : int
         How many rows and columns were fitted.
     feature_names_in_ : ndarray of str
@@ -69,8 +72,20 @@ class ArrayEstimator(MultiOutputMixin, Estimator):
     n_jobs: int | None = None
     device: Any = None
 
-    _FIXED_BY_FIT = ("metric", "p", "metric_params", "device", "class_weight", "outlier_label")
-    _DOC_PARTS: ClassVar[dict[str, str]] = {"parameters": _PARAMETERS, "attributes": _ATTRIBUTES}
+    _FIXED_BY_FIT = (
+        "metric",
+        "p",
+        "metric_params",
+        "device",
+        "recall",
+        "class_weight",
+        "outlier_label",
+    )
+    _DOC_PARTS: ClassVar[dict[str, str]] = {
+        "parameters": _PARAMETERS,
+        "recall": _RECALL,
+        "attributes": _ATTRIBUTES,
+    }
 
     def _check(self, settings: dict[str, Any]) -> None:
         check_array_settings(settings, type(self).__name__)

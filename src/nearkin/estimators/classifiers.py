@@ -30,6 +30,8 @@ class KNeighborsClassifier(NearestVoting, Classifier):
         With "first", the lower row takes a tied place and the first class wins a tied vote. With
         "share", rows tied at the k-th distance share the last places, and a tied vote goes to
         the class with the nearer neighbour, so that the order of the rows does not matter.
+        The vote is then exact, whatever `recall` says.
+    {recall}
 
     Attributes
     ----------

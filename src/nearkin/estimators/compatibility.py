@@ -14,7 +14,7 @@ from nearkin.search.options import IndexOptions
 from nearkin.search.spaces.catalogue import NAMES, check_sparse_metric
 from nearkin.search.spaces.mapped_metrics import Haversine
 from nearkin.search.spaces.pairwise import PairwiseFunction
-from nearkin.search.validation import ParameterError
+from nearkin.search.validation import RECALL_WORDS, ParameterError, is_recall
 
 TREES = ("ball_tree", "kd_tree")
 _METRIC = one_of(*NAMES, "p", "pyfunc", besides=Callable, words="a function")
@@ -34,6 +34,7 @@ _RULES = {
     "mode": one_of("distance", "connectivity"),
     "weights": one_of(*weights.NAMES, None, besides=Callable, words="a function"),
     "temperature": POSITIVE,
+    "recall": Rule(is_recall, RECALL_WORDS),
     "ties": one_of("first", "share"),
     "class_weight": one_of("balanced", None, besides=Mapping | list, words="a dict"),
 }
@@ -95,7 +96,9 @@ def index_options(X: Any, settings: dict[str, Any], *, restored: bool) -> IndexO
         p = parameters.pop("p", None)
         metric, p = ("minkowski", p) if metric in ("minkowski", "p") else (metric, None)
     n_jobs, device = settings["n_jobs"], settings["device"]
-    return IndexOptions(metric, p, parameters, "auto", n_jobs, device, restored)
+    return IndexOptions(
+        metric, p, parameters, "auto", n_jobs, device, restored, settings.get("recall")
+    )
 
 
 def _any_haversine(X: np.ndarray, algorithm: str, *, quiet: bool) -> Any:

@@ -139,6 +139,7 @@ def _voters(index: ClusterIndex, block: QueryBlock, vote: Vote, size: int) -> tu
     """Find the nearest rows and those within a radius, as far as the vote can ask for them."""
     if vote.by_radius:
         return None, index.within(block, vote.radius, by_row=True)
+    index = index.exact() if vote.share_ties else index
     further = vote.share_ties or (isinstance(vote.weighting, str) and vote.weighting in KERNELS)
     nearest = index.nearest(block, min(vote.k + further, size))
     if not vote.share_ties:

@@ -14,6 +14,7 @@ from nearkin.runtime.tensors import to_host
 from nearkin.search.alignment import check_same_rows, row_index
 from nearkin.search.protocol import Order
 from nearkin.search.results import Neighbors
+from nearkin.storage import format3
 
 Graph: TypeAlias = csr_matrix | csr_array
 
@@ -34,6 +35,12 @@ def _check_mode(mode: str) -> None:
 
 class KNeighborsMixin(ArrayEstimator):
     n_neighbors: int
+
+    def _saved(self, settings: dict[str, Any]) -> tuple[dict[str, Any], int]:
+        """Earlier formats know no recall."""
+        if settings["recall"] is not None:
+            return settings, format3.VERSION
+        return super()._saved({n: value for n, value in settings.items() if n != "recall"})
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -20,6 +20,7 @@ class KNeighborsRegressor(NearestVoting, Regressor):
         With `weights="softmax"`, a vote falls by a factor of e over this distance.
     ties : {"first", "share"}, default="first"
         Whether the lower row takes a tied place, or all rows tied at the k-th distance share it.
+    {recall}
 
     Attributes
     ----------

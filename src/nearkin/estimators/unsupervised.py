@@ -67,6 +67,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, _Unsupervised):
     radius : float, default=1.0
         How far a neighbour may be. Rows exactly at it count.
     {parameters}
+    {recall}
 
     Attributes
     ----------
@@ -82,6 +83,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, _Unsupervised):
 
     n_neighbors: int = 5
     radius: float = 1.0
+    recall: float | None = None
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -136,6 +138,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
     n_neighbors : int, default=5
         How many of the nearest rows count.
     {parameters}
+    {recall}
 
     Attributes
     ----------
@@ -149,6 +152,7 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
     """
 
     n_neighbors: int = 5
+    recall: float | None = None
 
     def transform(self, X: Any) -> Graph:
         """Find the queries' graph, with each row's entries nearest first.
@@ -242,10 +246,9 @@ def _against_itself(
         )
     model = X if hasattr(X, "_fit_X") else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
-        if model is X and value is not getattr(model, name) and value != getattr(model, name):
-            raise ValueError(
-                f"{name} is {value!r}, but the estimator was fitted with {getattr(model, name)!r}"
-            )
+        fitted = getattr(model, name, None)
+        if model is X and value is not fitted and value != fitted:
+            raise ValueError(f"{name} is {value!r}, but the estimator was fitted with {fitted!r}")
     if not (mode == "connectivity" if include_self == "auto" else include_self):
         return model, None
     return model, model._fit_X if model is X else X
@@ -261,6 +264,7 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    recall: float | None = None,
 ) -> Graph:
     """Find the sparse graph of each row's k nearest rows.
 
@@ -282,6 +286,8 @@ def kneighbors_graph(
         Whether a row is its own neighbour. "auto" means yes for "connectivity" only.
     n_jobs : int, optional
         Threads. By default, every core that this process may use.
+    recall : float, optional
+        As for `NearestNeighbors`. By default the graph is exact, or as a fitted estimator has it.
 
     Returns
     -------
@@ -299,8 +305,9 @@ def kneighbors_graph(
     >>> nearkin.kneighbors_graph([[0], [1], [8]], 1).toarray().tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
     """
+    aim = {} if recall is None else {"recall": recall}
     model, queries = _against_itself(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params, **aim
     )
     return model.kneighbors_graph(queries, n_neighbors, mode)
 

@@ -28,7 +28,7 @@ from nearkin.search.alignment import column_names, in_order_of
 from nearkin.search.protocol import Listed
 from nearkin.search.validation import as_queries, check_fits, is_dask, is_sparse
 from nearkin.storage import format1, format2
-from nearkin.storage.checks import check_fields, require
+from nearkin.storage.checks import check_fields, record_of, require
 from nearkin.tables.labels import as_labels, checked_names, row_labels
 from nearkin.tuning.evaluation import Predictor
 
@@ -149,7 +149,7 @@ class Voting(ArrayEstimator, Supervised):
             [(np.sort(order[held:]), order[:held])] if count > 5 * held else "loo",
             scoring="squared_error" if model.output.classes is None else "accuracy",
             weights=str(vote.weighting or "uniform"),
-            **{name: value for name, value in vars(options).items() if name != "restored"},
+            **record_of(options, format1.IndexOptions),
         )
         return report._replace(curve=curve)
 
@@ -239,6 +239,7 @@ class NearestVoting(KNeighborsMixin, Voting):
     _: KW_ONLY
     temperature: float = TEMPERATURE
     ties: str = "first"
+    recall: float | None = None
 
     def _vote(self) -> Vote:
         is_usable = self.weights != "softmax" or POSITIVE.holds(self.temperature)
@@ -249,9 +250,10 @@ class NearestVoting(KNeighborsMixin, Voting):
 
     def _saved(self, settings: dict[str, Any]) -> tuple[dict[str, Any], int]:
         """Format 1 knows no temperature."""
+        settings, version = super()._saved(settings)
         if self.weights == "softmax" or self.temperature != TEMPERATURE:
-            return settings, format2.VERSION
-        return super()._saved({n: value for n, value in settings.items() if n != "temperature"})
+            return settings, max(version, format2.VERSION)
+        return {n: value for n, value in settings.items() if n != "temperature"}, version
 
     def _queries(self, model: Any, X: Any) -> tuple[Model, Any]:
         """As in scikit-learn, a subclass that finds neighbours its own way has those vote."""

@@ -246,8 +246,9 @@ def evidence_for(model: Model, inputs: Any, device: Any = None) -> Evidence:
 def _nearby(model: Model, query: Any, near: Ballots) -> Nearby:
     order, voting = near.distances.argsort(kind="stable"), len(near.rows)
     (further,), (others,) = model.pool.nearest(query, voting + _RUNNERS_UP)
-    points = np.append(near.rows[order], others[voting:])
-    distances = np.append(near.distances[order], further[voting:])
+    silent = ~np.isin(others, near.rows)  # With a recall, the voters need not be the first.
+    points = np.append(near.rows[order], others[silent])
+    distances = np.append(near.distances[order], further[silent])
     listing = model.pool.listing(points, model.output.values, model.vote)
     voters = np.count_nonzero(listing.points < voting)
     rows, targets, copies, places, weights = (part[: voters + _RUNNERS_UP] for part in listing)

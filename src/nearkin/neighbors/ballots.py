@@ -98,6 +98,8 @@ def nearest_ballots(
     If indexed rows stand for `counts` of equal ones, the weights are those of one of them.
     """
     k, weighting, share = vote[:3]
+    # Which rows an approximate search misses depends on their order, and shared ties must not.
+    search = search.exact() if share else search
     kernel = isinstance(weighting, str) and weighting in KERNELS
     available = search.size - (queries is None)
     width = min(k + 1 if share or kernel else k, available)

@@ -12,20 +12,21 @@ from nearkin.runtime import tensors
 from nearkin.runtime.locks import Lock
 from nearkin.runtime.public import public
 from nearkin.search import alignment, validation
+from nearkin.search.approximate.aim import Aim, Examples
 from nearkin.search.options import IndexOptions
-from nearkin.search.protocol import Order
+from nearkin.search.protocol import Order, measure_recall
 from nearkin.search.results import Neighbors, Plan, RadiusNeighbors
 from nearkin.search.segment_list import SegmentList
 from nearkin.search.snapshot import Snapshot
 from nearkin.search.spaces.catalogue import MetricChoice
 from nearkin.search.subset import Subset, compacted
-from nearkin.storage import archive, format1, old_pickles
+from nearkin.storage import archive, format1, format3, old_pickles
 from nearkin.storage.checks import check_fields, record_of, require
 
 
 @public
 class Index:
-    """Exact nearest-neighbour search over the rows of `X`.
+    """Nearest-neighbour search over the rows of `X`: exact, unless it is given a `recall`.
 
     Parameters
     ----------
@@ -39,8 +40,11 @@ class Index:
         Minkowski's power: any number above 0, infinity included.
     metric_params : dict, optional
         `w` (column weights), `V` for "seuclidean", `VI` for "mahalanobis", or a function's own.
+    recall : float, optional
+        The share of the true neighbours that `query` must find, in the mean over queries like
+        the rows, such as 0.95. The first query for each k measures what that takes.
     algorithm : {"auto", "brute", "tree", "cells", "tensor"}, default="auto"
-        The engine. It changes the speed and never the answer.
+        An exact engine. Without `recall`, it changes the speed and never the answer.
     n_jobs : int, optional
         Threads. By default, every core that this process may use; -2 is all but one.
     device : str or torch.device, optional
@@ -76,6 +80,7 @@ class Index:
         *,
         p: float | None = None,
         metric_params: dict[str, Any] | None = None,
+        recall: float | None = None,
         algorithm: str = "auto",
         n_jobs: int | None = None,
         device: Any = None,
@@ -84,7 +89,8 @@ class Index:
         self._names = alignment.column_names(X)
         self._order = alignment.RowOrder(alignment.row_index(X))
         X, metric_params = alignment.for_metric(X, metric, metric_params)
-        options = IndexOptions(metric, p, deepcopy(metric_params), algorithm, n_jobs, device)
+        parameters = deepcopy(metric_params)
+        options = IndexOptions(metric, p, parameters, algorithm, n_jobs, device, recall=recall)
         self._snapshot = Snapshot.of(X, options, copy=copy)
         self._lock = Lock()
 
@@ -129,6 +135,63 @@ class Index:
         if type(Q) is np.ndarray and among is None:
             return self._snapshot.query(Q, k)
         return self._among(among).query(self._aligned(Q, "Q"), k)
+
+    def recall_on(self, Q: ArrayLike | None, k: int, *, among: ArrayLike | None = None) -> float:
+        """Measure the share of the true neighbours that `query` finds, by an exact search.
+
+        Parameters
+        ----------
+        Q : array-like, tensor or sparse matrix of shape (queries, columns), or None
+            As in `query`.
+        k : int
+            How many neighbours to find for each query.
+        among : array-like of bool, optional
+            As in `query`.
+
+        Returns
+        -------
+        float
+            The mean over the queries, from 0 to 1.
+
+        Raises
+        ------
+        ValueError
+            If there are no queries, or `query` would refuse them.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> nearkin.Index([[0], [3], [4]], recall=0.9).recall_on([[1], [9]], k=2)
+        1.0
+        """
+        return measure_recall(self._among(among), self._aligned(Q, "Q"), k)
+
+    def calibrate(self, Q: ArrayLike) -> None:
+        """Make the recall hold for queries like these too, as questions are unlike passages.
+
+        The index keeps and saves a sample of them, in place of any earlier one. Without a
+        `recall`, nothing changes.
+
+        Parameters
+        ----------
+        Q : array-like or tensor of shape (queries, columns)
+            Typical queries. The fewer they are, the wider the margin: give 500 for a recall of
+            0.95, and 1,000 for 0.99. With too few to show the recall, the search is exact.
+
+        Raises
+        ------
+        ValueError
+            If `Q` is empty, is not finite or has other columns. Nothing then changes.
+
+        Examples
+        --------
+        >>> import nearkin
+        >>> index = nearkin.Index([[0], [3], [4]], recall=0.9)
+        >>> index.calibrate([[20], [30]])
+        """
+        with self._lock.here():
+            snapshot = self._snapshot
+            self._snapshot = snapshot.aiming(snapshot.aim_for(self._aligned(Q, "Q")))
 
     def query_radius(
         self,
@@ -274,7 +337,7 @@ class Index:
         stored = self._stored()
         stored["options"]["algorithm"] = self._snapshot.placement.options.host_algorithm
         stored["options"]["device"] = stored["home"] = None
-        archive.save(path, "Index", dict(stored))
+        archive.save(path, "Index", stored, _version_of(stored))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, mmap: bool = False, device: Any = None) -> Self:
@@ -316,16 +379,16 @@ class Index:
             index.__setstate__(stored | {"options": options, "home": None})
             return index
 
-    def _stored(self) -> format1.Index:
+    def _stored(self) -> dict[str, Any]:
         """Engines depend on the CPU, so they are left out, and built anew."""
         with self._lock.here():
-            segments, order = self._snapshot.segments, self._order
+            segments, aim, order = self._snapshot.segments, self._snapshot.aim, self._order
         first = segments.subsets[0]
         placement, options = first.segment.placement, first.segment.placement.options
         # Precomputed distances need a column for every row, removed or not.
         as_it_is = options.metric == "precomputed" or not segments.size
         whole = first if as_it_is else compacted(segments.subsets)
-        return {
+        stored: format1.Index = {
             "X": whole.segment.rows,
             "options": record_of(options, format1.IndexOptions),
             "ids": whole.segment.ids,
@@ -336,23 +399,30 @@ class Index:
             "fingerprint": order.fingerprint(),
             "home": placement.home,
         }
+        if not aim:
+            return dict(stored)
+        examples = aim.examples.queries if aim.examples else None
+        return {**stored, "aim": format3.Aim(recall=aim.recall, examples=examples)}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": format1.VERSION, **self._stored()}
+        stored = self._stored()
+        return {"version": _version_of(stored), **stored}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         archive.check_version(state.get("version", 1), "the pickle")
         stored = old_pickles.upgraded_index(state)
         check_fields(stored, format1.Index)
-        options = IndexOptions(**stored["options"], restored=True)
-        segment = Snapshot.of(stored["X"], options, copy=False).segments.subsets[0].segment
+        recall = stored["aim"]["recall"] if "aim" in stored else None
+        options = IndexOptions(**stored["options"], restored=True, recall=recall)
+        whole = Snapshot.of(stored["X"], options, copy=False)
+        segment = whole.segments.subsets[0].segment
         issued, kept = stored["issued"], stored["kept"]
         require(segment.count <= issued < 2**63, "count of ids")
         if stored["ids"] is not None:
             segment.ids = validation.as_stored_ids(stored["ids"], segment.count, issued)
         segment.placement.home = stored.get("home")
         subset = Subset(segment, None if kept is None else np.isin(segment.all_ids(), kept))
-        self._snapshot = Snapshot(SegmentList((subset,), issued))
+        self._snapshot = Snapshot(SegmentList((subset,), issued), _stored_aim(stored, whole))
         self._names = stored.get("names")
         shuffled, fingerprint = stored.get("shuffled", False), stored.get("fingerprint", [])
         self._order = alignment.RowOrder(None, shuffled, fingerprint)
@@ -370,5 +440,19 @@ class Index:
     def __repr__(self) -> str:
         space = self._snapshot.space
         place = f", on {space.device}" if space.device else ""
+        recall = f", recall {aim.recall}" if (aim := self._snapshot.aim) else ""
         size = f"{len(self):,} rows by {space.source.shape[1]:,} columns"
-        return f"<Index of {size}, {space.metric.name}{place}>"
+        return f"<Index of {size}, {space.metric.name}{place}{recall}>"
+
+
+def _version_of(stored: dict[str, Any]) -> int:
+    return format3.VERSION if "aim" in stored else format1.VERSION
+
+
+def _stored_aim(stored: dict[str, Any], snapshot: Snapshot) -> Aim | None:
+    if not snapshot.aim:
+        return None
+    check_fields(stored["aim"], format3.Aim)
+    if (queries := stored["aim"]["examples"]) is None:
+        return snapshot.aim
+    return snapshot.aim._replace(examples=Examples.of(snapshot.checked_queries(queries)))

@@ -6,6 +6,7 @@ from typing import Any
 from nearkin.runtime import tensors
 from nearkin.runtime.threads import thread_count
 from nearkin.search import validation
+from nearkin.search.approximate.aim import Aim
 from nearkin.search.engines.catalogue import ALGORITHMS
 from nearkin.search.spaces.catalogue import MetricChoice, check_metric, device_metric, space_for
 from nearkin.search.spaces.space import Space
@@ -24,11 +25,18 @@ class IndexOptions:
     n_jobs: int | None = None
     device: Any = None
     restored: bool = False  # whether the others come from a saved index
+    recall: float | None = None
 
     def __post_init__(self) -> None:
         if self.algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm {self.algorithm!r} is not one of {', '.join(ALGORITHMS)}")
         check_metric(self.metric, self.p)
+        if not validation.is_recall(self.recall):
+            raise ValueError(f"recall must be {validation.RECALL_WORDS}, not {self.recall!r}")
+
+    @property
+    def aim(self) -> Aim | None:
+        return Aim(float(self.recall)) if self.recall and self.recall < 1 else None
 
     @property
     def host_algorithm(self) -> str:

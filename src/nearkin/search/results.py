@@ -98,7 +98,8 @@ class Plan(NamedTuple):
     Attributes
     ----------
     engine : str
-        "brute", "tree", "cells", "postings" or "tensor"; "none" before the first query.
+        "brute", "tree", "cells", "postings", "tensor" or, with a recall, "probes";
+        "none" before the first query.
     reason : str
         The evidence, in words.
 
@@ -145,3 +146,11 @@ def without_own(own: np.ndarray, *columns: Any) -> list[np.ndarray]:
         np.where(past.reshape(past.shape + (1,) * (part.ndim - 2)), part[:, 1:], part[:, :-1])
         for part in columns
     ]
+
+
+def recalls(found: Sequence[np.ndarray], truth: Sequence[np.ndarray]) -> np.ndarray:
+    """Return each query's share of its true rows. Both answers are in the reference's order."""
+    (distances, rows), k = found, found[0].shape[1]
+    edges, last_rows = (part[:, k - 1 : k] for part in truth)
+    right = (distances < edges) | ((distances == edges) & (rows <= last_rows))
+    return np.count_nonzero(right, axis=1) / k

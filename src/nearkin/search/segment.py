@@ -1,5 +1,6 @@
 """A run of an index's rows that never changes, with the engines over it."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from nearkin.runtime import tensors
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.memory_maps import is_mapped
+from nearkin.search.approximate.planner import ProbePlanner, why_exact
 from nearkin.search.engines.catalogue import BATCH_ENGINES
 from nearkin.search.engines.engine import BatchEngine, Corpus
 from nearkin.search.execution.planner import Planner
 from nearkin.search.options import Placement
+from nearkin.search.results import Answer
 from nearkin.search.spaces.space import Space
 
 
@@ -37,6 +40,22 @@ class Segment:
         return self.new_planner(None)
 
     @cached_property
+    def why_exact(self) -> str | None:
+        """Why a search with a recall is exact all the same, if a glance shows it."""
+        algorithm = self.placement.options.algorithm
+        return why_exact(self.space) if algorithm == "auto" else f"{algorithm!r} was asked for"
+
+    @cached_property
+    def probe_planner(self) -> ProbePlanner:
+        return self.new_probe_planner(for_all_rows=False)
+
+    def new_probe_planner(self, *, for_all_rows: bool) -> ProbePlanner:
+        corpus, aim = self._corpus(self.space, None), self.placement.options.aim
+        assert aim
+        exact = functools.partial(_search_once, corpus)
+        return ProbePlanner(corpus, aim.recall, exact, for_all_rows=for_all_rows)
+
+    @cached_property
     def batch_engine(self) -> BatchEngine | None:
         builder = next((each for each in BATCH_ENGINES if each.accepts(self.space)), None)
         return builder.build(self._corpus(self.space, None)) if builder else None
@@ -60,3 +79,10 @@ class Segment:
             return ids[(ids >= self.ids) & (ids < self.ids + self.count)] - self.ids
         places = self.ids.searchsorted(ids).clip(max=self.count - 1)
         return places[self.ids[places] == ids]
+
+
+def _search_once(corpus: Corpus, queries: Any, k: int) -> Answer:
+    """Search exactly, by an engine whose memory is given back."""
+    planner = Planner(corpus, "auto")
+    searcher = planner.searcher_for(len(queries), k)
+    return searcher.search(queries, k, corpus.threads, planner.fallback)

@@ -2,13 +2,15 @@
 
 Added rows form a segment of their own, and segments of like size are joined, so that a row is
 copied only a few times. Removed rows are masked, until they are a fifth of their segment.
+
+An approximate answer depends on the segments, so with a recall only a change may join them.
 """
 
 from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.locks import Lock
+from nearkin.runtime.locks import Lock, cached_property
 from nearkin.search.engines import costs
 from nearkin.search.segment import Segment
 from nearkin.search.subset import Subset, compacted
@@ -32,6 +34,7 @@ class SegmentList:
         self.size = sum(subset.count for subset in subsets)
         self.latest: Subset | None = None  # that answered
         self._waste = waste  # of searching several segments, since they were last joined
+        self._is_fixed = subsets[0].segment.placement.options.aim is not None
         self._lock = Lock()
 
     def ids(self) -> np.ndarray:
@@ -40,7 +43,8 @@ class SegmentList:
     def added(self, rows: Any) -> "SegmentList":
         new = Subset(Segment(self.subsets[0].segment.placement, rows, self.issued))
         subsets = (*self.subsets, new) if self.size else (new,)
-        subsets = _joined(subsets, wholly=False) if len(subsets) > _MOST_SEGMENTS else subsets
+        if self._is_fixed or len(subsets) > _MOST_SEGMENTS:
+            subsets = _joined(subsets, wholly=False)
         return SegmentList(subsets, self.issued + new.count, self._waste)
 
     def removed(self, ids: np.ndarray) -> "SegmentList":
@@ -55,6 +59,8 @@ class SegmentList:
 
     def for_queries(self, count: int, k: int) -> Subsets:
         """Return the subsets, joined as far as the queries so far and these have repaid it."""
+        if self._is_fixed:
+            return self.subsets
         with self._lock.here():
             self._waste += (len(self.subsets) - 1) * costs.further_segment(count, k)
             wholly = self._waste > costs.build(self.size, self.subsets[0].segment.rows.shape[1])
@@ -65,11 +71,17 @@ class SegmentList:
             return self.subsets
 
     def rows(self) -> Any:
+        if self._is_fixed:
+            return self._copied_rows
         with self._lock.here():
             if (whole := compacted(self.subsets)) is not self.subsets[0]:
                 self.subsets = (whole,)
                 self.latest = None
             return whole.segment.rows
+
+    @cached_property
+    def _copied_rows(self) -> Any:
+        return compacted(self.subsets).segment.rows
 
 
 def _without(subset: Subset, ids: np.ndarray) -> Subset:

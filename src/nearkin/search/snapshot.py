@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime import tensors
+from nearkin.runtime.locks import cached_property
 from nearkin.search import validation
+from nearkin.search.approximate.aim import Aim, Examples
 from nearkin.search.options import IndexOptions, Placement
+from nearkin.search.probing import probe, probing_searcher
 from nearkin.search.protocol import Order, Search
 from nearkin.search.results import (
     UNPLANNED,
@@ -25,15 +28,15 @@ from nearkin.search.subset import Subset, compacted
 
 
 class Snapshot(Search):
-    def __init__(self, segments: SegmentList, mask: np.ndarray | None = None) -> None:
-        """Only where the `mask` over ids is true may a row be a neighbour."""
-        self.segments, self._mask = segments, mask
+    def __init__(
+        self, segments: SegmentList, aim: Aim | None, mask: np.ndarray | None = None
+    ) -> None:
+        """Only where the `mask` over ids is true may a row be a neighbour. No `aim` is exact."""
+        self.segments, self.aim, self._mask = segments, aim, mask
         subsets = segments.subsets
         self.placement = subsets[0].segment.placement
-        self._eligible: tuple[Subsets, Subsets] = (
-            (),
-            (),
-        )  # all the subsets, and what the mask leaves
+        # These are all the subsets, and what the mask leaves of them.
+        self._eligible: tuple[Subsets, Subsets] = (), ()
         self._latest_restriction: tuple[np.ndarray, Snapshot] | None = None
         self.size = sum(subset.count for subset in self._eligible_in(subsets))
         # One query takes microseconds, so rows that are as they were given have a short way.
@@ -48,7 +51,7 @@ class Snapshot(Search):
         space = placement.space(X, copy=copy and not isinstance(X, np.memmap))
         segment = Segment(placement, space.source, 0)
         segment.space = space
-        return cls(SegmentList((Subset(segment),), segment.count))
+        return cls(SegmentList((Subset(segment),), segment.count), options.aim)
 
     @property
     def space(self) -> Space:
@@ -69,19 +72,46 @@ class Snapshot(Search):
             raise ValueError("rows cannot be added to precomputed distances")
         checked = self.space.new_rows(self.space.as_queries(rows, "X"))
         validation.check_count(self.segments.size + checked.shape[0])
-        return Snapshot(self.segments.added(checked) if checked.shape[0] else self.segments)
+        segments = self.segments.added(checked) if checked.shape[0] else self.segments
+        return Snapshot(segments, self.aim)
 
     def removed(self, ids: np.ndarray) -> "Snapshot":
-        return Snapshot(self.segments.removed(ids))
+        return Snapshot(self.segments.removed(ids), self.aim)
+
+    def exact(self) -> "Snapshot":
+        return self._exact if self.aim else self
+
+    @cached_property
+    def _exact(self) -> "Snapshot":
+        return self.aiming(None)
+
+    def aiming(self, aim: Aim | None) -> "Snapshot":
+        """Return a search of the same rows and engines. The recall is that of the options."""
+        return self if aim is self.aim else Snapshot(self.segments, aim, self._mask)
+
+    def aim_for(self, Q: Any) -> Aim | None:
+        """Return the aim under which the recall holds for queries like these too."""
+        queries = self.checked_queries(Q)
+        if not (self.aim and isinstance(queries, np.ndarray)):
+            return self.aim
+        return self.aim._replace(examples=Examples.drawn_from(queries))
+
+    def checked_queries(self, Q: Any) -> Any:
+        """Return a copy of some queries, to be asked later."""
+        space = self.space.on_host
+        queries = space.new_rows(space.as_queries(Q), "Q")
+        if not queries.shape[0]:
+            raise ValueError("Q has no queries to calibrate on")
+        return queries
 
     def restricted(self, mask: np.ndarray | None) -> "Snapshot":
         """The latest mask is remembered, so that it can earn an engine of its own."""
         if mask is None:
-            return self if self._mask is None else Snapshot(self.segments)
+            return self if self._mask is None else Snapshot(self.segments, self.aim)
         latest = self._latest_restriction
         if not (latest and np.array_equal(latest[0], mask)):
             mask = mask.copy()
-            latest = self._latest_restriction = mask, Snapshot(self.segments, mask)
+            latest = self._latest_restriction = mask, Snapshot(self.segments, self.aim, mask)
         return latest[1]
 
     def _eligible_in(self, subsets: Subsets) -> Subsets:
@@ -106,24 +136,39 @@ class Snapshot(Search):
 
     def query(self, Q: Any, k: int) -> Neighbors:
         if (whole := self._whole) and type(Q) is np.ndarray:
-            segment = whole.segment
-            queries, planner = segment.space.as_queries(Q), segment.planner
-            count, k = queries.shape[0], validation.as_k(k, self.size, False)
-            validation.check_answer(count, k)
-            self.segments.latest = whole
-            whole.answerer = planner
-            searcher = planner.searcher_for(count, k)
-            found = searcher.search(queries, k, self.placement.threads, planner.fallback)
-            return tuple.__new__(Neighbors, found)
+            return self._query_whole(whole, Q, k)
         queries = None if Q is None else self.space.as_queries(Q)
         count = self.segments.size if queries is None else queries.shape[0]
         k = validation.as_k(k, self.size, Q is None)
         validation.check_answer(count, k)
         subsets, queries = self._to_search(queries, count, k)
         if Q is None and queries is not None:
-            nearest = map(tensors.to_host, _nearest(subsets, queries, k + 1))
+            nearest = map(tensors.to_host, self._nearest(subsets, queries, k + 1))
             return Neighbors(*self._delivered(without_own(self.segments.ids(), *nearest), Q))
-        return Neighbors(*self._delivered(_nearest(subsets, queries, k), Q))
+        return Neighbors(*self._delivered(self._nearest(subsets, queries, k), Q))
+
+    def _query_whole(self, whole: Subset, Q: np.ndarray, k: int) -> Neighbors:
+        segment = whole.segment
+        queries = segment.space.as_queries(Q)
+        count, k = queries.shape[0], validation.as_k(k, self.size, False)
+        validation.check_answer(count, k)
+        self.segments.latest = whole
+        if self.aim and (probing := probing_searcher(whole, k, self.aim)):
+            searcher, fallback = probing
+        else:
+            planner = whole.answerer = segment.planner
+            searcher, fallback = planner.searcher_for(count, k), planner.fallback
+        found = searcher.search(queries, k, self.placement.threads, fallback)
+        return tuple.__new__(Neighbors, found)
+
+    def _nearest(self, subsets: Subsets, queries: Any, k: int) -> Sequence[Any]:
+        parts = [self._nearest_in(subset, queries, min(k, subset.count)) for subset in subsets]
+        if len(parts) == 1:
+            return parts[0]
+        return merge([list(map(tensors.to_host, part)) for part in parts], k)
+
+    def _nearest_in(self, subset: Subset, queries: Any, k: int) -> tuple[Any, Any]:
+        return probe(subset, queries, k, self.aim) if self.aim else subset.query(queries, k)
 
     def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
         by_row, space = validation.is_by_row(order), self.space.on_host
@@ -148,13 +193,6 @@ class Snapshot(Search):
 
 def _rebuilt(rows: Any, options: IndexOptions, mask: np.ndarray | None) -> Snapshot:
     return Snapshot.of(rows, options, copy=False).restricted(mask)
-
-
-def _nearest(subsets: Subsets, queries: Any, k: int) -> Sequence[Any]:
-    if len(subsets) == 1:
-        return subsets[0].query(queries, k)
-    parts = [subset.query(queries, min(k, subset.count)) for subset in subsets]
-    return merge([list(map(tensors.to_host, part)) for part in parts], k)
 
 
 def _within(subsets: Subsets, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:

@@ -10,6 +10,7 @@ from nearkin.runtime import tensors
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.memory_maps import empty_beside
 from nearkin.runtime.threads import pieces
+from nearkin.search.approximate.planner import Decision
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import BatchEngine
 from nearkin.search.execution.planner import Planner
@@ -29,6 +30,7 @@ class Subset:
         self.count = segment.count if mask is None else int(np.count_nonzero(mask))
         self.mask = mask if self.count < segment.count else None
         self.answerer: Planner | BatchEngine | None = None  # of the latest query
+        self.decision: Decision | None = None  # of the same, if it had a recall
         self.own_planner: Planner | None = None
         self._skipping: tuple[Searcher, Searcher] | None = None
         self._regret = 0.0
@@ -47,7 +49,7 @@ class Subset:
         """What an engine of its own would cost."""
         return costs.build(self.count, self.segment.rows.shape[1])
 
-    def _fallback(self, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
+    def fallback(self, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
         """Where the rows that are skipped lie around the queries, skipping them can be dear."""
         whole = self.segment.planner
         if not len(outrun.mask):
@@ -61,7 +63,7 @@ class Subset:
         self.answerer = self.own_planner
         return self.own_planner.searcher_for(deferred.size, deferred.k)
 
-    def _searcher(self, count: int, k: int) -> Searcher:
+    def searcher_for(self, count: int, k: int) -> Searcher:
         segment = self.segment
         if self.mask is not None and not self.own_planner:
             share, whole = self.count / segment.count, segment.planner
@@ -71,7 +73,11 @@ class Subset:
                 self.own_planner = segment.new_planner(self.mask)
         planner = self.answerer = self.own_planner or segment.planner
         searcher = planner.searcher_for(count, k)
-        if self.mask is None or planner is self.own_planner:
+        return searcher if planner is self.own_planner else self.skipping(searcher)
+
+    def skipping(self, searcher: Searcher) -> Searcher:
+        """Return a searcher of the whole segment, made to skip the rows outside this subset."""
+        if self.mask is None:
             return searcher
         skipping = self._skipping
         if not skipping or skipping[0] is not searcher:
@@ -79,8 +85,8 @@ class Subset:
         return skipping[1]
 
     def _by_kernels(self, queries: Any, k: int, *, stored: bool = False) -> Answer:
-        searcher = self._searcher(queries.shape[0], k)
-        return searcher.search(queries, k, self.segment.placement.threads, self._fallback, stored)
+        searcher = self.searcher_for(queries.shape[0], k)
+        return searcher.search(queries, k, self.segment.placement.threads, self.fallback, stored)
 
     @cached_property
     def _batch_engine(self) -> BatchEngine | None:
@@ -100,12 +106,13 @@ class Subset:
 
     def query_radius(self, queries: Any, radii: np.ndarray, *, by_row: bool) -> RadiusNeighbors:
         segment, stored = self.segment, queries is None
+        self.decision = None
         found = search_radius(
-            self._searcher(len(radii), USUAL_K),
+            self.searcher_for(len(radii), USUAL_K),
             segment.space.on_host.source if stored else queries,
             radii,
             segment.placement.threads,
-            self._fallback,
+            self.fallback,
             stored=stored,
             by_row=by_row,
         )
@@ -113,7 +120,12 @@ class Subset:
 
     @property
     def plan(self) -> Plan:
+        decision = self.decision
+        if decision and decision.effort:
+            return decision.plan
         engine, reason = self.answerer.plan if self.answerer else UNPLANNED
+        if decision:
+            reason += f"; exact, since {decision.reason}"
         why = self.segment.placement.why_on_host
         if self.segment.placement.device and isinstance(self.answerer, Planner):
             why = "the device engine has no radius search"

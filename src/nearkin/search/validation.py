@@ -269,6 +269,14 @@ def as_k(k: Any, rows: int, leaving_out: bool) -> int:
     return k
 
 
+RECALL_WORDS = "None, or a share above 0 and at most 1, such as 0.95"
+
+
+def is_recall(recall: Any) -> bool:
+    is_number = isinstance(recall, numbers.Real) and not isinstance(recall, bool)
+    return recall is None or (is_number and 0 < recall <= 1)
+
+
 def as_radii(radius: Any, count: int, *, signed: bool) -> np.ndarray:
     if type(radius) in (float, int) and 0 <= radius < 2**53:
         return np.full(count, float(radius))

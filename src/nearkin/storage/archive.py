@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nearkin.storage.atomic import replacing
-from nearkin.storage.format2 import VERSION
+from nearkin.storage.format3 import VERSION
 from nearkin.storage.values import decode, encode
 
 _HEADER, _ZIP64 = 30, 20  # bytes before a member's name, and of its 64-bit sizes

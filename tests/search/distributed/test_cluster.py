@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, get_worker
 from sklearn.base import clone
-from support.oracle import assert_same_bits
-from support.shapes import make
+from support.oracle import assert_same_bits, shared_rows
+from support.shapes import embeddings, make
 from support.tables import customers
 
 import nearkin
@@ -157,3 +157,13 @@ def test_other_containers_on_dask(client):
         with pytest.raises(ValueError, match="float64 cannot hold"):
             call()
     assert len(nearkin.Index(xr.DataArray(da.eye(3)))) == 3
+
+
+def test_a_recall_holds_over_shards(client):
+    rows, queries = embeddings(32_000, 1200, topics=4)
+    spread, whole = Index(da.from_array(rows, (16_000, -1)), recall=0.8), Index(rows)
+    reached = shared_rows(spread.query(queries, 10), whole.query(queries, 10))
+    assert 0.8 <= reached < 0.99
+    assert spread.recall_on(queries, 10) == pytest.approx(reached)
+    spread.calibrate(queries[:5])  # So few can show no recall.
+    assert_same_bits(spread.query(queries, 10), whole.query(queries, 10))

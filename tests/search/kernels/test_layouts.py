@@ -40,12 +40,19 @@ DIGEST = f"""
 import hashlib, sys
 sys.path.insert(0, {str(TESTS)!r})
 from support.engines import METRICS, searchers
-from support.shapes import make
+from support.shapes import embeddings, make
+from nearkin import Index
 digest = hashlib.sha256()
 for metric in METRICS:
     X, Q = make("mixed scales", 3000, 40, 70)
     for searcher in searchers(X, *metric).values():
         digest.update(b"".join(part.tobytes() for part in searcher.search(Q, 30, 2)))
+for columns, metric in ((136, "euclidean"), (121, "cosine"), (150, "inner_product")):
+    X, Q = embeddings(7000, 300, columns)
+    index = Index(X, metric, recall=0.8)
+    digest.update(b"".join(part.tobytes() for part in index.query(Q, 5)))
+    digest.update(index.plan.reason.encode())
+    assert index.plan.engine == "probes"
 print(digest.hexdigest())
 """
 
@@ -69,10 +76,10 @@ def test_the_contract_holds_with_the_same_bits(name):
 ASSEMBLY = """
 import numpy as np
 from nearkin.search.kernels.structs import Callback
-from nearkin.search.kernels.tiles import Coding, Tiles, score_rows
+from nearkin.search.kernels.tiles import Coding, Tiles, score_rows, scorer
 for coding in Coding:
     tiles = Tiles(coding, np.empty(0, np.uint8), np.empty(0, np.int32), 1, 1, 1, 1)
-    Callback(score_rows, tiles, int, int, np.uint8, np.int32)
+    scorer(tiles)
 print(*score_rows.inspect_asm().values())
 """
 

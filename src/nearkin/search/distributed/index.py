@@ -1,5 +1,6 @@
 """An index over a Dask array, with a shard for each chunk."""
 
+import copy
 import dataclasses
 import operator
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from distributed import SchedulerPlugin, get_client, stealing
 from nearkin.search import alignment, validation
 from nearkin.search.distributed.shards import Found, Shard, merged
 from nearkin.search.options import IndexOptions
-from nearkin.search.protocol import Order, Search
+from nearkin.search.protocol import Order, Search, measure_recall
 from nearkin.search.results import Neighbors, RadiusNeighbors
 
 _FAN = 8  # partial answers that one task merges
@@ -123,6 +124,7 @@ class ClusterIndex(Search):
         rows = as_array(X, "X")
         if rows.ndim != 2 or 0 in rows.shape:
             validation.check_rows(rows)
+        self._aim: Any = options.aim  # a future, once it holds queries
         self._shape, self._chunks = rows.shape, chunks_of(rows)
         self._signed = metric == "inner_product" or callable(metric)
 
@@ -154,9 +156,9 @@ class ClusterIndex(Search):
         return [QueryBlock(chunk, size, None) for chunk, _, size in chunks_of(queries)]
 
     def _gathered(
-        self, search: Any, block: QueryBlock, asked: Any, k: int | None, by_row: bool
+        self, search: Any, block: QueryBlock, asked: tuple[Any, ...], k: int | None, by_row: bool
     ) -> Any:
-        parts = [task(search, shard, block.queries, block.own, asked) for shard in self._shards]
+        parts = [task(search, shard, block.queries, block.own, *asked) for shard in self._shards]
         while True:
             parts = [
                 task(merged, parts[i : i + _FAN], k, by_row) for i in range(0, len(parts), _FAN)
@@ -166,10 +168,10 @@ class ClusterIndex(Search):
 
     def nearest(self, block: QueryBlock, k: int) -> Any:
         """Return a delayed `Found`, as `within` does."""
-        return self._gathered(Shard.search_nearest, block, k, k, False)
+        return self._gathered(Shard.search_nearest, block, (k, self._aim), k, False)
 
     def within(self, block: QueryBlock, radii: Any, *, by_row: bool) -> Any:
-        return self._gathered(Shard.search_within, block, radii, None, by_row)
+        return self._gathered(Shard.search_within, block, (radii,), None, by_row)
 
     def query(self, Q: Any, k: int) -> Neighbors:
         """For a Dask array of queries, or None, the answers are lazy arrays."""
@@ -184,6 +186,21 @@ class ClusterIndex(Search):
             for part, dtype in enumerate((np.float64, np.int64))
         ]
         return Neighbors(*answer if Q is None or validation.is_dask(Q) else da.compute(*answer))
+
+    def exact(self) -> "ClusterIndex":
+        twin = copy.copy(self)
+        vars(twin).update(_aim=None)
+        return twin
+
+    def recall_on(self, Q: Any, k: int) -> float:
+        """As `Index.recall_on`."""
+        return measure_recall(self, Q, k)
+
+    def calibrate(self, Q: Any) -> None:
+        """As `Index.calibrate`."""
+        queries = np.asarray(alignment.queries_for(self._names, self._metric, Q, "Q"))
+        aim = self._client.submit(Shard.aim_for, self._shards[0], queries)
+        self._aim = aim.result() and aim
 
     def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
         """The answer is fetched, since its size is not known beforehand."""

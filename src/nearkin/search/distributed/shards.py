@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.search.approximate.aim import Aim
 from nearkin.search.options import IndexOptions
 from nearkin.search.results import RadiusNeighbors, radius_order
 from nearkin.search.snapshot import Snapshot
@@ -56,12 +57,16 @@ class Shard:
         found = Found(rows._replace(indices=rows.indices + self._first), cargo)
         return found if own is None else found.only(found.rows.indices != own + rows.owners)
 
-    def search_nearest(self, queries: np.ndarray, own: int | None, k: int) -> Found:
+    def aim_for(self, queries: np.ndarray) -> Aim | None:
+        return self._search.aim_for(queries)
+
+    def search_nearest(
+        self, queries: np.ndarray, own: int | None, k: int, aim: Aim | None
+    ) -> Found:
         """`own` is the row that the first query is, if the queries must not find themselves."""
-        width = min(k + (own is not None), self._search.size)
-        distances, rows = (
-            self._search.query(queries, width) if width else (np.empty(0), np.empty(0, int))
-        )
+        search = self._search.aiming(aim)
+        width = min(k + (own is not None), search.size)
+        distances, rows = search.query(queries, width) if width else (np.empty(0), np.empty(0, int))
         offsets = np.arange(len(queries) + 1) * width
         return self._found(RadiusNeighbors(offsets, distances.ravel(), rows.ravel()), own)
 

@@ -27,16 +27,17 @@ from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.pending import Pending, settle
 from nearkin.search.kernels.screen import code_query, screen_rows
-from nearkin.search.kernels.structs import Callback, Struct, aligned, launch
+from nearkin.search.kernels.structs import Callback, Struct, aligned
 from nearkin.search.kernels.tiles import (
     BLOCK,
     QUERIES,
     QUERY_OFFSET,
-    SPAN,
     Coding,
     Tiles,
-    fill_starts,
-    score_rows,
+    complete_tiles,
+    row_shape,
+    scorer,
+    tiles_over,
 )
 
 _CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
@@ -64,17 +65,9 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
         cells.grids[some] = np.clip(extents * (1.2 / GRID_TOP), 1 / EDGE, EDGE)
 
 
-def _words(corpus: Corpus, coding: Coding) -> tuple[int, int, int]:
-    """Return the words in a row of codes, the words in a span, and the spans in a row."""
-    code_bytes = 2 if coding is Coding.FINE else 1
-    words = -(-corpus.points.columns * code_bytes // coding.word_bytes)
-    span = min(words, SPAN) if coding.paired else words
-    return words, span, -(-words // span)
-
-
 def _empty_cells(corpus: Corpus, coding: Coding, sizes: np.ndarray) -> Arrays:
     width, ends = corpus.frame.width, np.cumsum(-(-sizes // GROUP) * GROUP)
-    positions, (words, _, spans) = int(ends[-1]), _words(corpus, coding)
+    positions, (words, _, spans) = int(ends[-1]), row_shape(coding, corpus.points.columns)
     code_bytes = positions * words * coding.word_bytes
     return {name: aligned(positions, np.float32) for name in _BY_POSITION} | {
         "centres": aligned(len(sizes) * width, np.float64).reshape(-1, width),
@@ -89,23 +82,21 @@ def _empty_cells(corpus: Corpus, coding: Coding, sizes: np.ndarray) -> Arrays:
 
 
 def _structs(corpus: Corpus, coding: Coding, arrays: Arrays) -> tuple[Cells, Tiles]:
-    frame, (words, span, spans) = corpus.frame, _words(corpus, coding)
     fields = {name: arrays[name] for name in (*_BY_CELL, "rows", *_BY_POSITION)}
     dotted = corpus.norm is Norm.SQUARES
-    cells = Cells(frame.width, frame.scale, dotted, coding.word_bytes, words, **fields)
-    tiles = Tiles(coding, arrays["codes"], arrays["totals"], coding.tile_rows, words, span, spans)
-    return cells, tiles
+    cells = Cells(corpus.frame.width, corpus.frame.scale, dotted, **fields)
+    return cells, tiles_over(coding, corpus.points.columns, arrays["codes"], arrays["totals"])
 
 
 def _fill(cells: Cells, tiles: Tiles, corpus: Corpus, order: np.ndarray, edges: np.ndarray) -> None:
     """Code the rows, which come in `order` with each cell's between two `edges`."""
     width, firsts, count = cells.width, cells.firsts, len(cells.sizes)
     fetch = Callback(gather, corpus.points, np.int32, int, np.float64, float, np.float32)
-    encode, zeros = encoder(tiles.coding, width), np.full(width, QUERY_OFFSET, np.uint8)
+    encode = encoder(tiles.coding, width)
 
     def work(runs: Iterator[slice]) -> None:
         scratch = aligned(STAGE * width, np.float32), aligned(2 * width, np.uint8), np.empty(FACTS)
-        packer = Packer(cells, fetch, encode, tiles.codes, tiles.rows, *scratch)
+        packer = Packer(cells, fetch, encode, tiles, *scratch)
         for run in runs:
             for cell in range(run.start, run.stop):
                 end = firsts[cell] + cells.sizes[cell]
@@ -115,7 +106,7 @@ def _fill(cells: Cells, tiles: Tiles, corpus: Corpus, order: np.ndarray, edges: 
             for cell in range(run.start, run.stop):
                 pack(packer, cell)
             if tiles.coding is Coding.BYTES:
-                launch(fill_starts, tiles, firsts[run.start], firsts[run.stop], zeros)
+                complete_tiles(tiles, firsts[run.start], firsts[run.stop])
 
     at_once = min(2**20 * count // (len(order) * width), count // (2 * corpus.threads))
     share(slices(count, at_once), corpus.threads, work)
@@ -133,11 +124,12 @@ class CellEngine(KernelEngine):
         self.partition = Partition(arrays)
         self._cells, tiles = _structs(corpus, coding, arrays)
         self._encode = encoder(coding, corpus.frame.width)
-        self._score = Callback(score_rows, tiles, int, int, np.uint8, np.int32)
+        self._score = scorer(tiles)
+        self._row_bytes = tiles.words * coding.word_bytes
         self.likely_cost = self.cost(len(corpus.rows))
 
     def cost(self, work: float) -> float:
-        return costs.cells(work, self._cells.words * self._cells.word_bytes, len(self._cells.sizes))
+        return costs.cells(work, self._row_bytes, len(self._cells.sizes))
 
     def has_pruned(self, work: float) -> bool:
         return work < 0.9 * len(self.corpus.rows) + _CELL
@@ -148,7 +140,7 @@ class CellEngine(KernelEngine):
     def kernel(self, found: Collector) -> tuple[Any, Struct]:
         assert self.partition
         cells, slots = self._cells, len(found.held)
-        row_bytes, room = cells.words * cells.word_bytes, 2 * BLOCK + 6 * found.k
+        room, stride = 2 * BLOCK + 6 * found.k, cells.width * (1 + self._fine)
         capacity = room + BLOCK + 2 * STRIDE
         pending = Pending(
             found,
@@ -181,14 +173,14 @@ class CellEngine(KernelEngine):
             screen_rows=Callback(screen_rows, screen, int, np.float32, np.int32, int),
             pending=pending,
             offset=QUERY_OFFSET if cells.dotted else GRID_OFFSET,
-            block=int(np.clip(2**17 // row_bytes // GROUP * GROUP, GROUP, BLOCK)),
+            block=int(np.clip(2**17 // self._row_bytes // GROUP * GROUP, GROUP, BLOCK)),
             widen=1 + rounding(cells.width),
             point=aligned(cells.width, np.float32),
-            one_code=aligned(2 * cells.width, np.uint8),
             scores=aligned(QUERIES * BLOCK, np.int32),
             homes=np.empty(slots, np.int64),
             slots=np.empty(slots, np.int64),
-            codes=aligned((slots + QUERIES) * row_bytes, np.uint8),
+            seats=np.arange(slots + QUERIES) * stride,
+            codes=aligned((slots + QUERIES) * stride, np.uint8),
             facts=np.empty(slots * FACTS),
         )
         return search_cells, scan

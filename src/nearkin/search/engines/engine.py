@@ -82,6 +82,7 @@ class KernelEngine(Engine, abc.ABC):
     likely_cost: float  # of a query, before any pilot has run
     exhaustive = False  # whether it measures every row
     slots = 0  # queries that it likes to hold at once; 0 if it takes them one by one, whole
+    divisible = True  # whether threads can share out its rows, if it has slots and few queries
     partition: Partition | None = None  # by which to order the queries
 
     @property

@@ -7,13 +7,13 @@ import numpy as np
 from nearkin.runtime.memory_maps import empty_beside
 from nearkin.runtime.threads import for_each, slices
 from nearkin.search.engines.partition import aligned_beside, framed, sample_of
-from nearkin.search.kernels.codes import encoder
+from nearkin.search.kernels.codes import Range, encoder
 from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import FLOOR, Frame, Points, points_of
 from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise, product_rounding
-from nearkin.search.kernels.screen import LINE, RowCodes, Screen, code_rows
+from nearkin.search.kernels.screen import RowCodes, Screen, code_rows
 from nearkin.search.kernels.structs import aligned, launch
-from nearkin.search.kernels.tiles import Coding
+from nearkin.search.kernels.tiles import LINE, Coding
 
 _SAMPLE = 1020
 _PROBES = 48
@@ -77,7 +77,7 @@ class Sketch:
                 aligned_beside(points.values, len(every) * width, np.int8),
                 np.empty((len(every), 4), np.float32),
             )
-        encode = encoder(Coding.BYTES, width, tiled=False)
+        encode = encoder(Coding.BYTES, width, Range.UNTILED)
         ones = (np.arange(width + LINE) < width).astype(np.uint8)
 
         def fill(some: slice) -> None:
@@ -106,7 +106,7 @@ class Sketch:
         return Screen(
             self._coded,
             found,
-            encoder(Coding.BYTES, width, tiled=False),
+            encoder(Coding.BYTES, width, Range.UNTILED),
             scale,
             point,
             stride,

@@ -126,6 +126,7 @@ class Searcher:
         self._plain = self.space.plain and not self._sketch
         self._least = self.space.metric.least
         self._spares: list[_Spare] = []
+        self.tally = np.zeros(3, np.int64)  # of the work on large batches; callers at once may race
 
     def restricted(self, mask: np.ndarray) -> "Searcher":
         """Return a searcher of the same engine that skips the rows where the mask is false."""
@@ -252,8 +253,10 @@ class Searcher:
 
     def worker(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Worker:
         """Make a worker for tasks of at most `size` queries."""
-        slots = size if self.engine.slots else 1
-        return worker_of(self.engine, collector_for(self._reference, batch, slots, k, hits))
+        return worker_of(self.engine, self._collector(batch, size, k, hits))
+
+    def _collector(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Collector:
+        return collector_for(self._reference, batch, size if self.engine.slots else 1, k, hits)
 
     def _new_batch(
         self,
@@ -376,15 +379,18 @@ class Searcher:
         """Answer the queries in a batch's order."""
         count, k = len(batch.order), batch.distances.shape[1]
         parts = min(threads, int(count * self.cost / _LEAST_TASK))
-        if self.engine.slots and count <= _FEW and parts > 1:
+        if self.engine.slots and self.engine.divisible and count <= _FEW and parts > 1:
             return self._run_by_rows(batch, parts)
-        tasks, unsound = self.tasks(count, k, threads), []
+        tasks, unsound, tallies = self.tasks(count, k, threads), [], []
 
         def work(mine: Iterator[slice]) -> None:
-            worker = self.worker(batch, tasks[0].stop, k)
+            found = self._collector(batch, tasks[0].stop, k)
+            worker = worker_of(self.engine, found)
             unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in mine))
+            tallies.append(found.tally)
 
         share(tasks, self.threads_for(count, k, threads), work)
+        self.tally += sum(tallies)
         return sum(unsound)
 
     def _run_by_rows(self, batch: Batch, parts: int) -> int:

@@ -12,7 +12,6 @@ from nearkin.search.kernels.codes import (
     SQUARE,
     STEP,
     Cells,
-    interleave,
 )
 from nearkin.search.kernels.collector import STEPS, allow, begin, finish, has_outrun
 from nearkin.search.kernels.compiler import helper, kernel
@@ -62,10 +61,10 @@ class Scan(Struct):
     block: int  # rows that stay in cache while each query meets them
     widen: float
     point: Pointer
-    one_code: Pointer
     scores: Pointer
     homes: Pointer  # by slot
     slots: Pointer  # by seat, from here on
+    seats: Pointer  # where each query's codes start
     codes: Pointer
     facts: Pointer
 
@@ -95,9 +94,7 @@ def _enter(scan: Scan, cell: int, slot: int, seat: int) -> bool:
     if gap > (scan.pending.reaches[slot] + slack) * scan.widen:
         return False
     facts = scan.facts + FACTS * seat
-    call(scan.encode, (point, cells.grids[cell], scan.offset, scan.one_code, facts))
-    place = (seat - seat % QUERIES) * cells.words + seat % QUERIES
-    interleave(cells, scan.one_code, scan.codes + place * cells.word_bytes, QUERIES)
+    call(scan.encode, (point, cells.grids[cell], scan.offset, scan.codes + scan.seats[seat], facts))
     facts[SQUARE] *= 1 - MARGIN
     facts[_GAP], facts[_SLACK] = gap / scan.widen if scan.norm == Norm.SUM else 0.0, slack
     scan.slots[seat] = slot
@@ -204,15 +201,7 @@ def search_cells(scan: Scan, first: int, stop: int, part: int, parts: int) -> in
             size = minimum(scan.block, end - start)
             for seat in range(seated):
                 if seat % QUERIES == 0:
-                    call(
-                        scan.score,
-                        (
-                            start,
-                            size,
-                            scan.codes + seat * cells.words * cells.word_bytes,
-                            scan.scores,
-                        ),
-                    )
+                    call(scan.score, (start, size, scan.codes, scan.seats + seat, scan.scores, 0))
                 _sieve(scan, seat, start, size, scan.scores + seat % QUERIES * BLOCK)
             start += size
     for slot in range(0 if has_outrun(found) else count):

@@ -1,5 +1,6 @@
 """Round points to integer codes, and pack the codes of a cell into tiles."""
 
+import enum
 import math
 
 import numpy as np
@@ -8,12 +9,14 @@ from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES, LAYOUT
 from nearkin.search.kernels.frames import EDGE, FLOOR, rounding
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
-from nearkin.search.kernels.tiles import SPAN, Coding
+from nearkin.search.kernels.tiles import SPAN, Coding, Tiles
 from nearkin.search.kernels.vectors import (
     absolute,
     convert,
+    lane_numbers,
     largest,
     load,
+    load_where,
     maximum,
     minimum,
     multiply_add,
@@ -32,15 +35,24 @@ MARGIN = 2.0**-20  # sixteen float32 roundings
 # distance from its code and on its own length.
 STEP, SQUARE, ERROR, LENGTH = range(4)
 STAGE = 32  # rows moved into a cell's frame at a time
-_PAIRED = not LAYOUT.quads
-_BYTE_TOP = 90 if _PAIRED else 127  # two products of up to 180 and 90 fit in 16 bits
+_PAIRED_TOP = 90  # two products of up to 180 and 90 fit in 16 bits
+_RUN = 16  # part of the order of summation, so the same on every CPU
 _HALF_SPAN_LENGTH = 178  # 181 after rounding, and 181 ** 2 fits in 16 bits
+
+
+class Range(enum.Enum):
+    """Where codes of 8 bits will be multiplied, which limits how large they may be."""
+
+    TILED = enum.auto()  # in this CPU's tiles
+    UNTILED = enum.auto()  # one row at a time
+    PORTABLE = enum.auto()  # in any CPU's tiles, so the codes are the same on all
 
 
 class Coder(Struct):
     coding: Coding
     width: int
-    tiled: int  # whether products add up over a span before they are widened
+    top: int  # the largest code
+    spanned: int  # whether products add up over a span before they are widened
     longest: float  # so that a code's squared length fits in 32 bits after rounding
     widen: float  # covers the rounding of a sum
     spare: float  # in steps: covers the rounding of point / step
@@ -49,21 +61,23 @@ class Coder(Struct):
 @helper
 def _finest_step(coder: Coder, point: Pointer, facts: Pointer) -> float:
     """The least step at which no dot product of two codes can overflow."""
-    tops = splat(np.float32(0), LANES)
+    tops = splat(np.float32(0), _RUN)
     halves = whole = splat(np.float32(0), 2)
     column = 0
     while column < coder.width:
-        squares, stop = splat(np.float32(0), LANES), minimum(column + 4 * SPAN, coder.width)
+        squares, stop = splat(np.float32(0), _RUN), minimum(column + 4 * SPAN, coder.width)
         while column < stop:
-            some = load(point + column, LANES)
-            tops, squares = maximum(tops, absolute(some)), multiply_add(some, some, squares)
-            column += LANES
+            if LANES == _RUN or column + _RUN <= stop:
+                some = load(point + column, _RUN)
+            else:
+                some = load_where(point + column, lane_numbers(_RUN) < LANES)
+            tops, squares = maximum(tops, absolute(some)), squares + some * some
+            column += _RUN
         pairs = pair_totals(squares)
         halves, whole = maximum(halves, pairs), whole + pairs
     facts[LENGTH] = math.sqrt(np.float64(total(whole))) * coder.widen + FLOOR
-    top = 1 / _BYTE_TOP if coder.coding == Coding.BYTES else 1 / 32767
-    step = maximum(maximum(largest(tops) * top, facts[LENGTH] / coder.longest), 1 / EDGE)
-    if _PAIRED and coder.coding == Coding.BYTES and coder.tiled:
+    step = maximum(maximum(largest(tops) / coder.top, facts[LENGTH] / coder.longest), 1 / EDGE)
+    if coder.spanned:
         return maximum(step, math.sqrt(largest(halves)) * (1 / _HALF_SPAN_LENGTH))
     return step
 
@@ -101,14 +115,17 @@ def encode(
     facts[ERROR] = step * ((math.sqrt(error) if dotted else error) * coder.widen + coder.spare)
 
 
-def encoder(coding: Coding, width: int, *, tiled: bool = True) -> Callback:
+def encoder(coding: Coding, width: int, limits: Range = Range.TILED) -> Callback:
+    paired = coding is Coding.BYTES and (limits is Range.PORTABLE or not LAYOUT.quads)
+    widest = -(-width // _RUN) * _RUN  # The width itself depends on the CPU.
     coder = Coder(
         coding,
         width,
-        tiled,
-        46000 - math.sqrt(width),
-        1 + rounding(width),
-        2.0**-6 + width * 2.0**-14,
+        top=_PAIRED_TOP if paired else 32767 if coding is Coding.FINE else 127,
+        spanned=paired and limits is not Range.UNTILED,
+        longest=46000 - math.sqrt(widest),
+        widen=1 + rounding(widest),
+        spare=2.0**-6 + width * 2.0**-14,
     )
     return Callback(encode, coder, np.float32, float, int, np.uint8, np.float64)
 
@@ -119,8 +136,6 @@ class Cells(Struct):
     width: int
     scale: float
     dotted: int
-    word_bytes: int
-    words: int  # in a row of codes
     centres: Pointer  # [cell, width]
     boxes: Pointer  # [cell, low or high, width]
     grids: Pointer  # by cell
@@ -134,14 +149,15 @@ class Cells(Struct):
 
 
 @helper
-def interleave(cells: Cells, codes: Pointer, target: Pointer, stride: int) -> None:
-    """Copy a row of codes to every `stride`-th word."""
-    if cells.word_bytes == 4:
-        for word in range(cells.words):
-            view(target, np.int32)[word * stride] = view(codes, np.int32)[word]
-    else:
-        for word in range(cells.words):
-            view(target, np.int64)[word * stride] = view(codes, np.int64)[word]
+def place_in_tile(tiles: Tiles, position: int, codes: Pointer) -> None:
+    """Copy a plain row of codes to its lane of a tile."""
+    lane = position & (tiles.rows - 1)
+    first = (position - lane) * tiles.words + lane
+    for word in range(tiles.words):
+        if tiles.coding == Coding.SUMS:
+            view(tiles.codes, np.int64)[first + word * tiles.rows] = view(codes, np.int64)[word]
+        else:
+            view(tiles.codes, np.int32)[first + word * tiles.rows] = view(codes, np.int32)[word]
 
 
 class Packer(Struct):
@@ -150,8 +166,7 @@ class Packer(Struct):
     cells: Cells
     gather: Callback
     encode: Callback
-    tiles: Pointer
-    tile_rows: int
+    tiles: Tiles
     points: Pointer
     codes: Pointer
     facts: Pointer
@@ -181,6 +196,4 @@ def pack(packer: Packer, cell: int) -> None:
         cells.lengths[position] = facts[LENGTH]
         bias = facts[SQUARE] * (1 - MARGIN) - np.float64(error) ** 2 * (1 + MARGIN)
         cells.biases[position] = bias if cells.dotted else 0
-        lane = position & (packer.tile_rows - 1)
-        target = packer.tiles + ((position - lane) * cells.words + lane) * cells.word_bytes
-        interleave(cells, packer.codes, target, packer.tile_rows)
+        place_in_tile(packer.tiles, position, packer.codes)

@@ -153,6 +153,12 @@ def has_outrun(found: Collector) -> bool:
 
 
 @helper
+def defer_if_short(found: Collector, slot: int) -> None:
+    """Have `finish` defer a query that has fewer than k rows, and no other."""
+    found.meter[_OUTRUN] = found.held[slot] < found.k
+
+
+@helper
 def begin(found: Collector, slot: int, query: int) -> None:
     batch = found.batch
     found.queries[slot], found.held[slot], found.in_order[slot] = query, 0, 0

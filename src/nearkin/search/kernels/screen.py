@@ -6,16 +6,13 @@ import numpy as np
 
 from nearkin.search.kernels.codes import ERROR, LENGTH, MARGIN, SQUARE, STEP
 from nearkin.search.kernels.collector import Collector
-from nearkin.search.kernels.compiler import helper, kernel
-from nearkin.search.kernels.cpu import LANES
+from nearkin.search.kernels.compiler import kernel
 from nearkin.search.kernels.frames import Frame, localise
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
-from nearkin.search.kernels.tiles import QUERY_OFFSET, add_products
-from nearkin.search.kernels.vectors import load, maximum, prefetch, splat, store, total
+from nearkin.search.kernels.tiles import QUERY_OFFSET, dot_codes
+from nearkin.search.kernels.vectors import load, maximum, prefetch, store
 
-LINE = 64  # codes in a cache line
 _SUM = LENGTH  # of a row's codes: a fact that takes the place of one not needed
-_REGISTER = 4 * LANES
 
 
 class RowCodes(Struct):
@@ -23,24 +20,6 @@ class RowCodes(Struct):
     columns: int
     codes: Pointer  # int8: [row, the frame's width]
     facts: Pointer  # float32: four for each row
-
-
-@helper
-def _dot(codes: Pointer, query: Pointer, width: int, later: Pointer) -> int:
-    """Whole lines are read, so the query is filled up with zeros. `later` is prefetched."""
-    products, column = splat(np.int32(0), LANES), 0
-    while column < width:
-        prefetch(later + column)
-        products = add_products(
-            products, load(codes + column, _REGISTER), load(query + column, _REGISTER)
-        )
-        if _REGISTER < LINE:
-            half = column + _REGISTER
-            products = add_products(
-                products, load(codes + half, _REGISTER), load(query + half, _REGISTER)
-            )
-        column += LINE
-    return total(products)
 
 
 @kernel
@@ -57,7 +36,7 @@ def code_rows(
     for row in range(first, stop):
         codes = coded.codes + row * width
         call(encode, (points + (row - first) * width, 0.0, 0, view(codes, np.uint8), facts))
-        facts[_SUM] = _dot(codes, ones, width, codes)
+        facts[_SUM] = dot_codes(codes, ones, width, codes)
         store(coded.facts + 4 * row, load(facts, 4))
 
 
@@ -92,7 +71,7 @@ def screen_rows(screen: Screen, slot: int, lowers: Pointer, rows: Pointer, count
         codes, facts = coded.codes + rows[i] * width, coded.facts + 4 * rows[i]
         later = rows[i + 2] if i + 2 < count else rows[i]
         prefetch(coded.facts + 4 * later)
-        score = _dot(codes, query, width, coded.codes + later * width)
+        score = dot_codes(codes, query, width, coded.codes + later * width)
         product = own[STEP] * facts[STEP] * np.int32(score - QUERY_OFFSET * np.int64(facts[_SUM]))
         squares = (facts[SQUARE] + own[SQUARE]) * (1 - MARGIN) - 2 * product
         lower = (math.sqrt(maximum(squares, 0.0)) - facts[ERROR] - own[ERROR]) * screen.scale

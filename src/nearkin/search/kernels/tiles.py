@@ -2,20 +2,21 @@
 
 Codes are grouped into words of 4 bytes (8 for `SUMS`). A tile holds the first word of each of
 its rows, then the second word of each, and so on, so a lane of a register belongs to one row
-and a query's word is repeated across the lanes. Queries are interleaved in the same way.
+and a query's word is repeated across the lanes. A query's codes lie in a plain row.
 """
 
 import enum
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nearkin.search.kernels.compiler import kernel
-from nearkin.search.kernels.cpu import LAYOUT, X86_FORMS
-from nearkin.search.kernels.structs import Pointer, Struct
+from nearkin.search.kernels.compiler import helper, kernel
+from nearkin.search.kernels.cpu import LANES, LAYOUT, X86_FORMS
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, launch
 from nearkin.search.kernels.vectors import (
     I1,
     I8,
@@ -23,15 +24,24 @@ from nearkin.search.kernels.vectors import (
     I32,
     I64,
     call_llvm,
+    emit_prefetch,
+    load,
     minimum,
     pick,
+    prefetch,
     repeat,
+    splat,
 )
+from nearkin.search.kernels.vectors import total as total_of_lanes
 
 QUERIES = 6  # with 2 registers of rows, 12 totals and their operands fill 16 registers
 BLOCK = 256  # rows scored in one call
 SPAN = 16  # words whose byte products may add up in 16 bits, where they add up in pairs
+LINE = 64  # codes in a cache line
+READ_AHEAD = 4  # A call fetches one byte for later with every so many that it reads.
 QUERY_OFFSET = 128 if LAYOUT.quads else 90  # x86 multiplies an unsigned byte by a signed one
+_WORD_ROW = LAYOUT.register_bytes * LAYOUT.tile_registers  # bytes in one word of a tile
+_REGISTER = LAYOUT.register_bytes
 
 
 class Coding(enum.IntEnum):
@@ -170,14 +180,17 @@ def _registers(builder: Any, start: Any, position: Any, element: Any) -> list[An
 
 def _accumulate(builder: Any, coding: Coding, totals: list[Any], args: Any) -> list[Any]:
     """Add some words to the totals of one query after another."""
-    codes, queries, words = args
+    codes, queries, seats, words, later = args
     word, count = ir.IntType(8 * coding.word_bytes), len(totals) // LAYOUT.tile_registers
     slots = [cgutils.alloca_once_value(builder, total) for total in totals]
+    offsets = (builder.load(builder.gep(seats, [I64(query)])) for query in range(count))
+    starts = [_at(builder, queries, offset, word) for offset in offsets]
     with cgutils.for_range(builder, words) as loop:
+        ahead = builder.mul(loop.index, I64(_WORD_ROW // READ_AHEAD))
+        emit_prefetch(builder, builder.gep(later, [ahead]), level=2)
         rows = [builder.load(at, align=1) for at in _registers(builder, codes, loop.index, word)]
-        these = _at(builder, queries, builder.mul(loop.index, I64(count * coding.word_bytes)), word)
-        for query in range(count):
-            one = builder.load(builder.gep(these, [I64(query)]), align=1)
+        for query, start in enumerate(starts):
+            one = builder.load(builder.gep(start, [loop.index]), align=1)
             repeated = repeat(builder, one, rows[0].type.count)
             for slot, register in zip(slots[query * len(rows) :], rows, strict=False):
                 builder.store(
@@ -220,7 +233,7 @@ def _score_span(_: Any, tiles: Any, span: Any, starts: Any, scores: Any, adds: A
 
 
 @intrinsic
-def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+def _add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
     """Add the products of a register of a row's BYTES codes and one of a query's to int32 sums."""
 
     def lower(_context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -246,34 +259,87 @@ def _store_start(_: Any, span: Any, starts: Any) -> Any:
     return types.none(span, starts), lower
 
 
-_WORD_ROW = LAYOUT.register_bytes * LAYOUT.tile_registers  # bytes in one word of a tile
-
-
 @kernel
-def score_rows(tiles: Tiles, first: int, count: int, queries: Pointer, scores: Pointer) -> None:
-    """Score QUERIES coded queries against `count` rows, at most BLOCK, from position `first`."""
+def score_rows(
+    tiles: Tiles,
+    first: int,
+    count: int,
+    queries: Pointer,
+    seats: Pointer,
+    scores: Pointer,
+    wanted_next: int,
+) -> None:
+    """Score QUERIES coded queries against `count` rows, at most BLOCK, from position `first`.
+
+    Each query's codes start at the offset in its seat. Meanwhile the tiles are fetched into
+    cache from the byte `wanted_next` on.
+    """
     codes = tiles.codes + first // tiles.rows * tiles.words * _WORD_ROW
     starts = tiles.starts + first * tiles.spans
+    later = tiles.codes + wanted_next
     row = 0
     while row < count:
         word = 0
         while word < tiles.words:
-            span = (
-                codes + word * _WORD_ROW,
-                queries + word * 4 * QUERIES,
-                minimum(tiles.span, tiles.words - word),
-            )
+            words = minimum(tiles.span, tiles.words - word)
+            span = (codes, queries + word * 4, seats, words, later)
             _score_span(tiles, span, starts, scores + row, word > 0)
-            word, starts = word + tiles.span, starts + tiles.rows
-        row, codes = row + tiles.rows, codes + tiles.words * _WORD_ROW
+            word, starts = word + words, starts + tiles.rows
+            codes, later = codes + words * _WORD_ROW, later + words * (_WORD_ROW // READ_AHEAD)
+        row += tiles.rows
 
 
 @kernel
-def fill_starts(tiles: Tiles, first: int, stop: int, zeros: Pointer) -> None:
-    """Complete the BYTES tiles between two positions. `zeros` is a coded query of zeros."""
+def fill_starts(tiles: Tiles, first: int, stop: int, zeros: Pointer, seat: Pointer) -> None:
+    """Complete the BYTES tiles between two positions, given a coded query of zeros."""
     for tile in range(first // tiles.rows, stop // tiles.rows):
         for span in range(tiles.spans):
             word = span * tiles.span
             codes = tiles.codes + (tile * tiles.words + word) * _WORD_ROW
             starts = tiles.starts + (tile * tiles.spans + span) * tiles.rows
-            _store_start((codes, zeros, minimum(tiles.span, tiles.words - word)), starts)
+            words = minimum(tiles.span, tiles.words - word)
+            _store_start((codes, zeros, seat, words, codes), starts)
+
+
+@helper
+def dot_codes(signed: Pointer, unsigned: Pointer, width: int, later: Pointer) -> int:
+    """Multiply two plain rows of BYTES codes, and prefetch as many from `later`.
+
+    Whole lines are read, so one of the rows must be filled up with zeros.
+    """
+    products, column = splat(np.int32(0), LANES), 0
+    while column < width:
+        prefetch(later + column)
+        products = _add_products(
+            products, load(signed + column, _REGISTER), load(unsigned + column, _REGISTER)
+        )
+        if _REGISTER < LINE:
+            half = column + _REGISTER
+            products = _add_products(
+                products, load(signed + half, _REGISTER), load(unsigned + half, _REGISTER)
+            )
+        column += LINE
+    return total_of_lanes(products)
+
+
+def tiles_over(coding: Coding, columns: int, codes: np.ndarray, starts: np.ndarray) -> Tiles:
+    words, span, spans = row_shape(coding, columns)
+    return Tiles(coding, codes, starts, coding.tile_rows, words, span, spans)
+
+
+def row_shape(coding: Coding, columns: int) -> tuple[int, int, int]:
+    """Return the words in a row of codes, the words in a span, and the spans in a row."""
+    code_bytes = 2 if coding is Coding.FINE else 1
+    words = -(-columns * code_bytes // coding.word_bytes)
+    span = min(words, SPAN) if coding.paired else words
+    return words, span, -(-words // span)
+
+
+def scorer(tiles: Tiles) -> Callback:
+    return Callback(score_rows, tiles, int, int, np.uint8, np.int64, np.int32, int)
+
+
+def complete_tiles(tiles: Tiles, first: int, stop: int) -> None:
+    """Fill in the `starts` between two positions, once their BYTES codes are in place."""
+    zeros = np.full(4 * tiles.span, QUERY_OFFSET, np.uint8)
+    launch(fill_starts, tiles, first, stop, zeros, np.zeros(1, np.int64))

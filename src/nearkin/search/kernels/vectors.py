@@ -369,12 +369,17 @@ def count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
 
+def emit_prefetch(builder: Any, start: Any, *, level: int) -> None:
+    """`level` is that of the cache to fill."""
+    address, locality = builder.bitcast(start, I8.as_pointer()), I32(4 - level)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), locality, I32(1))
+
+
 @intrinsic
 def prefetch(_: Any, start: Any) -> Any:
     """Start to read a cache line. Any address is safe."""
 
     def lower(_context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.bitcast(args[0], I8.as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        emit_prefetch(builder, args[0], level=1)
 
     return types.none(start), lower

@@ -59,11 +59,11 @@ class DenseSpace(Space):
         for_each(self._pieces, self._threads, embed)
         return points_of(points)
 
-    def new_rows(self, given: Any) -> np.ndarray:
+    def new_rows(self, given: Any, name: str = "X") -> np.ndarray:
         rows, metric = storage_for(given, copy=True), self.metric
-        copy_checked(given, rows, "X", 0)
+        copy_checked(given, rows, name, 0)
         if metric.has_factors and len(rows):
-            metric.factors(metric.recode(rows) if metric.recodes else rows, "X", 0)
+            metric.factors(metric.recode(rows) if metric.recodes else rows, name, 0)
         return rows
 
     def query_width(self, queries: Any) -> int:

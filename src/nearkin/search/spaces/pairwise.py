@@ -126,10 +126,10 @@ class PairwiseSpace(Space):
         if self._sizes:
             check_sizes(values, name, first_row, self._sizes, self.metric.name)
 
-    def new_rows(self, given: Any) -> Any:
+    def new_rows(self, given: Any, name: str = "X") -> Any:
         if is_sparse(self.source):
             return type(self.source)(given, copy=True)
-        self._copy(given, rows := np.empty(given.shape), "X", 0)
+        self._copy(given, rows := np.empty(given.shape), name, 0)
         return rows
 
     def query_width(self, queries: Any) -> int:

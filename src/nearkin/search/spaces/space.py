@@ -38,7 +38,7 @@ class Space(abc.ABC):
         return as_queries(values, self.source.shape[1], name)
 
     @abc.abstractmethod
-    def new_rows(self, given: Any) -> Any:
+    def new_rows(self, given: Any, name: str = "X") -> Any:
         """Return a checked copy of the result of `as_queries`, in the form of `source`."""
 
     @cached_property

@@ -46,9 +46,9 @@ class SparseSpace(Space):
     def as_queries(self, values: Any, name: str = "Q") -> Any:
         return as_sparse_rows(super().as_queries(values, name), name)
 
-    def new_rows(self, given: Any) -> Any:
+    def new_rows(self, given: Any, name: str = "X") -> Any:
         if given.shape[0]:
-            self._factors(given, "X", 0)
+            self._factors(given, name, 0)
         return given
 
     def query_width(self, queries: Any) -> int:

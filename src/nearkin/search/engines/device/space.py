@@ -61,7 +61,7 @@ class DeviceSpace(Space):
         rows = validation.shaped_queries(rows, self.source.shape[1], name)
         return _placed(rows, name, self.device, copy=False)
 
-    def new_rows(self, given: torch.Tensor) -> torch.Tensor:
+    def new_rows(self, given: torch.Tensor, name: str = "X") -> torch.Tensor:
         if self.lengths is not None:
-            lengths_of(given, "X")
+            lengths_of(given, name)
         return given.clone()

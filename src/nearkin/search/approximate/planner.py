@@ -1,0 +1,228 @@
+"""Decide for each k how hard to probe, or that the exact search is as fast.
+
+No decision looks at the queries that are asked, or at the CPU, so that answers repeat.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.runtime.locks import Lock, cached_property
+from nearkin.search.approximate import calibration
+from nearkin.search.approximate.aim import Examples, shuffled
+from nearkin.search.approximate.calibration import Outcome
+from nearkin.search.approximate.engine import ProbeBuilder, ProbeEngine
+from nearkin.search.approximate.kmeans import cell_count
+from nearkin.search.engines import costs
+from nearkin.search.engines.engine import Corpus
+from nearkin.search.engines.sketch import effective_columns
+from nearkin.search.execution.searcher import Searcher
+from nearkin.search.kernels.collector import STEPS, VERIFIED
+from nearkin.search.repeats import distinct_rows
+from nearkin.search.results import Answer, Plan, recalls, without_own
+from nearkin.search.spaces.space import Space
+
+# Finds the k nearest rows to some queries, exactly.
+ExactSearch = Callable[[Any, int], Answer]
+
+_METRICS = ("euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "inner_product")
+_FEWEST_ROWS = 4000
+_FEWEST_COLUMNS, _MOST_COLUMNS = 16, 2**15
+_LEAST_EXACT_COST = 1e4  # nanoseconds; a query has too many fixed costs to gain on less
+WORTHWHILE = 0.6  # of the exact search's cost
+_LEAST_DEPTH = 16
+# Where more rows are too close to call, the exact search's finer codes are the faster.
+_MOST_VERIFIED, _SPARE_VERIFIED = 2, 12  # for each neighbour, and besides
+# Where so few cells are probed, in so few dimensions, a tree prunes as well.
+_FEW_CELLS, _FEW_DIMENSIONS, _TREE_COLUMNS = 4, 6, 31
+
+
+class Decision(NamedTuple):
+    effort: float | None  # None leaves the queries to the exact search
+    reason: str
+    cost: float = math.inf  # of a query's probes, in nanoseconds
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(ProbeEngine.name, self.reason)
+
+
+class _Pilots:
+    """Queries, and their true neighbours as far as they have been needed."""
+
+    def __init__(self, source: Any, own: np.ndarray | None) -> None:
+        """The queries are the rows of `source`. If they are stored rows, `own` lists them."""
+        self._source, self._own = source, own
+        self._truth: Answer = np.empty((0, 0)), np.empty((0, 0), np.int64)
+        self.size = len(source if own is None else own)
+
+    def queries(self, count: int) -> np.ndarray:
+        return self._source[slice(count) if self._own is None else self._own[:count]]
+
+    def depth(self, k: int) -> int:
+        """Return how many rows to find, so that k are left besides a pilot's own."""
+        return k + (self._own is not None)
+
+    def recalls(self, found: Answer, k: int) -> list[np.ndarray]:
+        """Return each pilot's recall and, if it is a stored row, also that without itself.
+
+        Under inner products, a row can be the hardest of its own neighbours to find.
+        """
+        count = len(found[0])
+        truth = [part[:count] for part in self._truth]
+        as_asked = recalls([part[:, :k] for part in found], truth)
+        if self._own is None:
+            return [as_asked]
+        own = self._own[:count]
+        return [as_asked, recalls(without_own(own, *found), without_own(own, *truth))]
+
+    def learn_truth(self, exact: ExactSearch, count: int, k: int, row_count: int) -> None:
+        known, depth = self._truth[0].shape
+        if known < count or depth < self.depth(k):
+            deeper = max(_LEAST_DEPTH, depth, 1 << (self.depth(k) - 1).bit_length())
+            self._truth = exact(self.queries(max(known, count)), min(deeper, row_count))
+
+
+def why_exact(space: Space) -> str | None:
+    """Say why no approximate search can gain on these rows, if a glance shows it."""
+    rows, columns = space.source.shape
+    if space.device:
+        return "the device engine has no other search"
+    if space.is_sparse:
+        return "the rows are sparse"
+    if space.metric.name not in _METRICS:
+        return f"{space.metric.name} has no other search"
+    if not _FEWEST_COLUMNS <= space.table.columns <= _MOST_COLUMNS:
+        return f"that is as fast in {columns:,} columns"
+    return _why_too_few(rows, columns)
+
+
+def _why_too_few(rows: int, columns: int) -> str | None:
+    if rows < _FEWEST_ROWS or costs.cells(rows, columns, 0) < _LEAST_EXACT_COST:
+        return f"that is as fast on {rows:,} distinct rows"
+    return None
+
+
+class ProbePlanner:
+    def __init__(
+        self,
+        whole: Corpus,
+        recall: float,
+        exact: ExactSearch,
+        *,
+        for_all_rows: bool,
+    ) -> None:
+        """`exact` finds the true neighbours of some queries.
+
+        If the queries are all the rows, they repay more cells and pilots. Those pilots are not held
+        out, since they must be like any other row.
+        """
+        rows, self._next_copy = distinct_rows(whole.space.rows, whole.rows, whole.threads)
+        self._corpus = dataclasses.replace(whole, rows=rows)
+        self._recall, self._exact, self._for_all_rows = recall, exact, for_all_rows
+        self._outlay = 2 if for_all_rows else 1
+        self._row_count = len(whole.rows)
+        self.copies = round(self._row_count / len(rows))  # of a typical row
+        self._exact_cost = costs.cells(len(rows), whole.points.columns, 0)
+        self._decisions: dict[tuple[int, bytes], Decision] = {}
+        self._searchers: dict[tuple[float, int], Searcher] = {}
+        pilots = shuffled(self._row_count)[: min(calibration.MOST_PILOTS, self._row_count // 4)]
+        self._own_pilots = _Pilots(whole.space.source, pilots.copy())
+        self._given_pilots: dict[bytes, _Pilots] = {}
+        self._lock = Lock()
+
+    @cached_property
+    def engine(self) -> ProbeEngine:
+        is_indexed = np.zeros(self._row_count, bool)
+        is_indexed[self._corpus.rows] = True
+        if self._for_all_rows:
+            others = shuffled(self._row_count, seed=1)
+        else:
+            others = shuffled(self._row_count)[self._own_pilots.size :]
+        training = others[is_indexed[others]]
+        return ProbeBuilder(training, cell_count(len(training), self._outlay)).build(self._corpus)
+
+    def decide(self, k: int, examples: Examples | None) -> Decision:
+        key = k, examples.digest if examples else b""
+        if key not in self._decisions:
+            with self._lock.here():
+                if key not in self._decisions:
+                    self._decisions[key] = self._calibrated(k, examples)
+                    if not any(decision.effort for decision in self._decisions.values()):
+                        vars(self).pop("engine", None)  # Its memory would be held in vain.
+        return self._decisions[key]
+
+    def searcher_for(self, decision: Decision, depth: int = 0) -> Searcher:
+        """Under a mask, it takes its answers from among the `depth` nearest rows."""
+        assert decision.effort
+        if (key := (decision.effort, depth)) not in self._searchers:
+            self._searchers[key] = self._searcher(decision.effort, decision.cost, depth)
+        return self._searchers[key]
+
+    def _calibrated(self, k: int, examples: Examples | None) -> Decision:
+        corpus = self._corpus
+        if reason := _why_too_few(len(corpus.rows), corpus.points.columns):
+            return Decision(None, reason)
+        verifying = costs.verify(k, corpus.space.row_cost)
+        if 4 * verifying > self._exact_cost or 16 * k > len(corpus.rows):
+            return Decision(None, f"that is as fast for {k:,} neighbours")
+        if not examples:
+            return self._fitted(
+                self._own_pilots, "rows" if self._for_all_rows else "held-out rows", k
+            )
+        usual = self.decide(k, None)
+        if not usual.effort:
+            return usual
+        if examples.digest not in self._given_pilots:
+            self._given_pilots = {examples.digest: _Pilots(examples.queries, None)}
+        given = self._fitted(self._given_pilots[examples.digest], "given queries", k)
+        return usual if given.effort and given.effort < usual.effort else given
+
+    def _fitted(self, pilots: _Pilots, what: str, k: int) -> Decision:
+        count = min(pilots.size, calibration.pilot_count(self._recall, k, self._outlay))
+        if calibration.most_missed(np.ones(count)) > 1 - self._recall:
+            return Decision(
+                None, f"{count:,} {what} are too few to show a recall of {self._recall}"
+            )
+        try:
+            pilots.learn_truth(self._exact, count, k, self._row_count)
+        except ValueError:  # The user's own queries may have no such fault.
+            return Decision(None, f"some {what} have distances that float64 cannot hold")
+        queries = pilots.queries(count)
+
+        def attempt(effort: float) -> Outcome:
+            searcher = self._searcher(effort, self._exact_cost / 4, 0)
+            found = searcher.search(queries, pilots.depth(k), self._corpus.threads)
+            shares = max(pilots.recalls(found, k), key=calibration.most_missed)
+            verified, scored = searcher.tally[[VERIFIED, STEPS]] / count
+            is_coarse = verified > _MOST_VERIFIED * pilots.depth(k) + _SPARE_VERIFIED
+            cost = math.inf if is_coarse else self.engine.cost(scored)
+            bound = calibration.most_missed(shares)
+            return Outcome(effort, float(shares.mean()), bound, scored, cost)
+
+        outcome = calibration.least_effort(attempt, self._recall, WORTHWHILE * self._exact_cost)
+        if not outcome:
+            return Decision(None, f"a recall of {self._recall} for k={k} would take as long")
+        if self._suits_a_tree(outcome):
+            return Decision(None, "that is as fast on rows of so few dimensions")
+        reason = (
+            f"8-bit codes in {self.engine.cell_count:,} cells; for k={k}, {count:,} {what} reached "
+            f"a recall of {outcome.recall:.3f} and scored {outcome.scored:,.0f} rows each"
+        )
+        return Decision(outcome.effort, reason, outcome.cost)
+
+    def _suits_a_tree(self, outcome: Outcome) -> bool:
+        corpus = self._corpus
+        if outcome.scored > _FEW_CELLS * self.engine.cell_size:
+            return False
+        if corpus.points.columns <= _TREE_COLUMNS:
+            return True
+        return effective_columns(corpus.points, corpus.rows, corpus.frame) < _FEW_DIMENSIONS
+
+    def _searcher(self, effort: float, cost: float, depth: int) -> Searcher:
+        # Rounding moves the gap between two rows' distances by about 0.6 steps.
+        doubt = 0.6 * (1 + round(-math.log10(1 - self._recall), 1))
+        return Searcher(self.engine.tuned(effort, doubt, depth), self._next_copy, cost)
