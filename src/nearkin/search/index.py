@@ -335,7 +335,7 @@ class Index:
         >>> nearkin.Index([[0], [3]]).save("rows.nearkin")
         """
         stored = self._stored()
-        stored["options"]["algorithm"] = self._snapshot.placement.options.host_algorithm
+        stored["options"]["algorithm"] = stored["options"]["algorithm"].replace("tensor", "auto")
         stored["options"]["device"] = stored["home"] = None
         archive.save(path, "Index", stored, _version_of(stored))
 

@@ -28,8 +28,11 @@ class IndexOptions:
     recall: float | None = None
 
     def __post_init__(self) -> None:
-        if self.algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm {self.algorithm!r} is not one of {', '.join(ALGORITHMS)}")
+        if self.algorithm not in (*ALGORITHMS, "graph"):
+            known = ", ".join(ALGORITHMS)
+            raise ValueError(f"algorithm {self.algorithm!r} is not one of {known}, graph")
+        if self.algorithm == "graph" and self.recall is None:
+            raise ValueError("algorithm='graph' is approximate, so it needs a recall, such as 0.95")
         check_metric(self.metric, self.p)
         if not validation.is_recall(self.recall):
             raise ValueError(f"recall must be {validation.RECALL_WORDS}, not {self.recall!r}")
@@ -40,7 +43,8 @@ class IndexOptions:
 
     @property
     def host_algorithm(self) -> str:
-        return self.algorithm.replace("tensor", "auto")
+        """The name of the exact engine in this process."""
+        return "auto" if self.algorithm in ("tensor", "graph") else self.algorithm
 
 
 class Placement:

@@ -1,10 +1,11 @@
 """Search a subset of a segment's rows to a stated recall."""
 
+import functools
 import math
 from typing import Any
 
 from nearkin.search.approximate.aim import Aim
-from nearkin.search.approximate.engine import ProbeEngine
+from nearkin.search.approximate.engine import ShortlistEngine
 from nearkin.search.approximate.planner import WORTHWHILE, Decision, ProbePlanner
 from nearkin.search.engines import costs
 from nearkin.search.execution.searcher import DeferredQueries, Fallback, Searcher
@@ -12,7 +13,7 @@ from nearkin.search.subset import Subset
 
 _DEEPER = 4  # times, for a query that found too few allowed rows
 
-Chosen = tuple[Searcher, Fallback | None] | None
+Chosen = tuple[Searcher, Fallback] | None
 
 
 def probe(subset: Subset, queries: Any, k: int, aim: Aim) -> tuple[Any, Any]:
@@ -53,7 +54,16 @@ def _for_all_rows(subset: Subset, k: int) -> Chosen:
 
 def _unmasked(subset: Subset, planner: ProbePlanner, decision: Decision) -> Chosen:
     subset.decision = decision
-    return (planner.searcher_for(decision), None) if decision.effort else None
+    if not decision.effort:
+        return None
+    return planner.searcher_for(decision), functools.partial(_exactly, subset)
+
+
+def _exactly(subset: Subset, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
+    """Find the searcher for queries that came out short, as on an island of a graph."""
+    if isinstance(outrun.engine, ShortlistEngine):
+        return subset.searcher_for(deferred.size, deferred.k)
+    return subset.fallback(outrun, deferred)
 
 
 def _round_depth(depth: float) -> int:
@@ -88,9 +98,8 @@ class _Masked:
         return self._subset.skipping(self._planner.searcher_for(decision, depth))
 
     def fallback(self, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
-        if not isinstance(outrun.engine, ProbeEngine):
-            return self._subset.fallback(outrun, deferred)
-        depth = _DEEPER * outrun.engine.depth
-        if (decision := self.decide(depth)).effort:
-            return self.searcher_for(decision, depth)
-        return self._subset.searcher_for(deferred.size, deferred.k)
+        if isinstance(outrun.engine, ShortlistEngine):
+            depth = _DEEPER * outrun.engine.tuning.depth
+            if (decision := self.decide(depth)).effort:
+                return self.searcher_for(decision, depth)
+        return _exactly(self._subset, outrun, deferred)

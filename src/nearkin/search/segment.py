@@ -8,7 +8,9 @@ import numpy as np
 from nearkin.runtime import tensors
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.memory_maps import is_mapped
+from nearkin.search.approximate.graph import GraphBuilder
 from nearkin.search.approximate.planner import ProbePlanner, why_exact
+from nearkin.search.approximate.probes import ProbeBuilder
 from nearkin.search.engines.catalogue import BATCH_ENGINES
 from nearkin.search.engines.engine import BatchEngine, Corpus
 from nearkin.search.execution.planner import Planner
@@ -43,7 +45,9 @@ class Segment:
     def why_exact(self) -> str | None:
         """Why a search with a recall is exact all the same, if a glance shows it."""
         algorithm = self.placement.options.algorithm
-        return why_exact(self.space) if algorithm == "auto" else f"{algorithm!r} was asked for"
+        if algorithm in ("auto", GraphBuilder.name):
+            return why_exact(self.space)
+        return f"{algorithm!r} was asked for"
 
     @cached_property
     def probe_planner(self) -> ProbePlanner:
@@ -53,7 +57,9 @@ class Segment:
         corpus, aim = self._corpus(self.space, None), self.placement.options.aim
         assert aim
         exact = functools.partial(_search_once, corpus)
-        return ProbePlanner(corpus, aim.recall, exact, for_all_rows=for_all_rows)
+        walks = self.placement.options.algorithm == GraphBuilder.name and not for_all_rows
+        builder = GraphBuilder if walks else ProbeBuilder
+        return ProbePlanner(corpus, aim.recall, exact, builder, for_all_rows=for_all_rows)
 
     @cached_property
     def batch_engine(self) -> BatchEngine | None:

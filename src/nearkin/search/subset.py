@@ -122,7 +122,7 @@ class Subset:
     def plan(self) -> Plan:
         decision = self.decision
         if decision and decision.effort:
-            return decision.plan
+            return Plan(decision.engine, decision.reason)
         engine, reason = self.answerer.plan if self.answerer else UNPLANNED
         if decision:
             reason += f"; exact, since {decision.reason}"

@@ -26,7 +26,7 @@ _CENTRE_SAMPLE = 512
 _TASK_BYTES = 2**19  # of codes
 
 
-def centred_frame(corpus: Corpus) -> Frame:
+def _centred_frame(corpus: Corpus) -> Frame:
     """Return a frame about the mean of the rows, the most distant aside."""
     frame = corpus.frame
     sample = framed(corpus.points, sample_of(corpus.rows, _CENTRE_SAMPLE), frame, np.float64)
@@ -63,6 +63,14 @@ def code_all(points: Points, frame: Frame, threads: int) -> Coded:
 
     share(slices(count, _TASK_BYTES // frame.width), threads, work)
     return coded
+
+
+def code_corpus(corpus: Corpus) -> tuple[Frame, Coded]:
+    points, frame = corpus.points, _centred_frame(corpus)
+    coded = code_all(points, frame, corpus.threads)
+    if points.divided:  # A row of zeros is as far as a right angle, and its point is nearer.
+        coded.squares[points.divisors == np.inf] += frame.scale**2
+    return frame, coded
 
 
 def in_tiles(coded: Coded, columns: int, rows: np.ndarray, threads: int) -> Arrays:

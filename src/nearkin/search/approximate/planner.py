@@ -4,6 +4,7 @@ No decision looks at the queries that are asked, or at the CPU, so that answers 
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,15 +15,15 @@ from nearkin.runtime.locks import Lock, cached_property
 from nearkin.search.approximate import calibration
 from nearkin.search.approximate.aim import Examples, shuffled
 from nearkin.search.approximate.calibration import Outcome
-from nearkin.search.approximate.engine import ProbeBuilder, ProbeEngine
+from nearkin.search.approximate.engine import NO_ROWS, ShortlistEngine, Tuning
 from nearkin.search.approximate.kmeans import cell_count
+from nearkin.search.approximate.probes import ProbeBuilder
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Corpus
-from nearkin.search.engines.sketch import effective_columns
 from nearkin.search.execution.searcher import Searcher
 from nearkin.search.kernels.collector import STEPS, VERIFIED
 from nearkin.search.repeats import distinct_rows
-from nearkin.search.results import Answer, Plan, recalls, without_own
+from nearkin.search.results import Answer, recalls, without_own
 from nearkin.search.spaces.space import Space
 
 # Finds the k nearest rows to some queries, exactly.
@@ -36,18 +37,13 @@ WORTHWHILE = 0.6  # of the exact search's cost
 _LEAST_DEPTH = 16
 # Where more rows are too close to call, the exact search's finer codes are the faster.
 _MOST_VERIFIED, _SPARE_VERIFIED = 2, 12  # for each neighbour, and besides
-# Where so few cells are probed, in so few dimensions, a tree prunes as well.
-_FEW_CELLS, _FEW_DIMENSIONS, _TREE_COLUMNS = 4, 6, 31
 
 
 class Decision(NamedTuple):
     effort: float | None  # None leaves the queries to the exact search
     reason: str
     cost: float = math.inf  # of a query's probes, in nanoseconds
-
-    @property
-    def plan(self) -> Plan:
-        return Plan(ProbeEngine.name, self.reason)
+    engine: str = ""
 
 
 class _Pilots:
@@ -55,29 +51,30 @@ class _Pilots:
 
     def __init__(self, source: Any, own: np.ndarray | None) -> None:
         """The queries are the rows of `source`. If they are stored rows, `own` lists them."""
-        self._source, self._own = source, own
+        self._source, self.own = source, own
         self._truth: Answer = np.empty((0, 0)), np.empty((0, 0), np.int64)
         self.size = len(source if own is None else own)
 
     def queries(self, count: int) -> np.ndarray:
-        return self._source[slice(count) if self._own is None else self._own[:count]]
+        return self._source[slice(count) if self.own is None else self.own[:count]]
 
     def depth(self, k: int) -> int:
         """Return how many rows to find, so that k are left besides a pilot's own."""
-        return k + (self._own is not None)
+        return k + (self.own is not None)
 
-    def recalls(self, found: Answer, k: int) -> list[np.ndarray]:
-        """Return each pilot's recall and, if it is a stored row, also that without itself.
+    def recalls(self, found: Answer, unaided: Answer, k: int) -> list[np.ndarray]:
+        """Return each pilot's recall and, if it is a stored row, also that without itself, which
+        is taken from the `unaided` answer.
 
         Under inner products, a row can be the hardest of its own neighbours to find.
         """
         count = len(found[0])
         truth = [part[:count] for part in self._truth]
         as_asked = recalls([part[:, :k] for part in found], truth)
-        if self._own is None:
+        if self.own is None:
             return [as_asked]
-        own = self._own[:count]
-        return [as_asked, recalls(without_own(own, *found), without_own(own, *truth))]
+        own = self.own[:count]
+        return [as_asked, recalls(without_own(own, *unaided), without_own(own, *truth))]
 
     def learn_truth(self, exact: ExactSearch, count: int, k: int, row_count: int) -> None:
         known, depth = self._truth[0].shape
@@ -112,6 +109,7 @@ class ProbePlanner:
         whole: Corpus,
         recall: float,
         exact: ExactSearch,
+        builder: type[ProbeBuilder],
         *,
         for_all_rows: bool,
     ) -> None:
@@ -123,6 +121,7 @@ class ProbePlanner:
         rows, self._next_copy = distinct_rows(whole.space.rows, whole.rows, whole.threads)
         self._corpus = dataclasses.replace(whole, rows=rows)
         self._recall, self._exact, self._for_all_rows = recall, exact, for_all_rows
+        self._builder = builder
         self._outlay = 2 if for_all_rows else 1
         self._row_count = len(whole.rows)
         self.copies = round(self._row_count / len(rows))  # of a typical row
@@ -135,7 +134,7 @@ class ProbePlanner:
         self._lock = Lock()
 
     @cached_property
-    def engine(self) -> ProbeEngine:
+    def engine(self) -> ShortlistEngine:
         is_indexed = np.zeros(self._row_count, bool)
         is_indexed[self._corpus.rows] = True
         if self._for_all_rows:
@@ -143,7 +142,7 @@ class ProbePlanner:
         else:
             others = shuffled(self._row_count)[self._own_pilots.size :]
         training = others[is_indexed[others]]
-        return ProbeBuilder(training, cell_count(len(training), self._outlay)).build(self._corpus)
+        return self._builder(training, cell_count(len(training), self._outlay)).build(self._corpus)
 
     def decide(self, k: int, examples: Examples | None) -> Decision:
         key = k, examples.digest if examples else b""
@@ -167,7 +166,7 @@ class ProbePlanner:
         if reason := _why_too_few(len(corpus.rows), corpus.points.columns):
             return Decision(None, reason)
         verifying = costs.verify(k, corpus.space.row_cost)
-        if 4 * verifying > self._exact_cost or 16 * k > len(corpus.rows):
+        if 2 * verifying > self._exact_cost or 16 * k > len(corpus.rows):
             return Decision(None, f"that is as fast for {k:,} neighbours")
         if not examples:
             return self._fitted(
@@ -191,38 +190,36 @@ class ProbePlanner:
             pilots.learn_truth(self._exact, count, k, self._row_count)
         except ValueError:  # The user's own queries may have no such fault.
             return Decision(None, f"some {what} have distances that float64 cannot hold")
-        queries = pilots.queries(count)
-
-        def attempt(effort: float) -> Outcome:
-            searcher = self._searcher(effort, self._exact_cost / 4, 0)
-            found = searcher.search(queries, pilots.depth(k), self._corpus.threads)
-            shares = max(pilots.recalls(found, k), key=calibration.most_missed)
-            verified, scored = searcher.tally[[VERIFIED, STEPS]] / count
-            is_coarse = verified > _MOST_VERIFIED * pilots.depth(k) + _SPARE_VERIFIED
-            cost = math.inf if is_coarse else self.engine.cost(scored)
-            bound = calibration.most_missed(shares)
-            return Outcome(effort, float(shares.mean()), bound, scored, cost)
-
+        attempt = functools.partial(self._attempt, pilots, count, k)
         outcome = calibration.least_effort(attempt, self._recall, WORTHWHILE * self._exact_cost)
         if not outcome:
             return Decision(None, f"a recall of {self._recall} for k={k} would take as long")
-        if self._suits_a_tree(outcome):
+        if self.engine.has_few_dimensions(outcome.scored):
             return Decision(None, "that is as fast on rows of so few dimensions")
         reason = (
-            f"8-bit codes in {self.engine.cell_count:,} cells; for k={k}, {count:,} {what} reached "
+            f"{self.engine.description}; for k={k}, {count:,} {what} reached "
             f"a recall of {outcome.recall:.3f} and scored {outcome.scored:,.0f} rows each"
         )
-        return Decision(outcome.effort, reason, outcome.cost)
+        return Decision(outcome.effort, reason, outcome.cost, self.engine.name)
 
-    def _suits_a_tree(self, outcome: Outcome) -> bool:
-        corpus = self._corpus
-        if outcome.scored > _FEW_CELLS * self.engine.cell_size:
-            return False
-        if corpus.points.columns <= _TREE_COLUMNS:
-            return True
-        return effective_columns(corpus.points, corpus.rows, corpus.frame) < _FEW_DIMENSIONS
+    def _attempt(self, pilots: _Pilots, count: int, k: int, effort: float) -> Outcome:
+        asked = pilots.queries(count), pilots.depth(k), self._corpus.threads
+        hidden = pilots.own if self.engine.follows_links and pilots.own is not None else NO_ROWS
+        searcher = self._searcher(effort, self._exact_cost / 4, hidden=hidden)
+        tallies = searcher.keep_tallies()
+        unaided = searcher.search(*asked)
+        found = self._searcher(effort, searcher.cost).search(*asked) if len(hidden) else unaided
+        shares = max(pilots.recalls(found, unaided, k), key=calibration.most_missed)
+        verified, scored = np.sum(tallies, axis=0)[[VERIFIED, STEPS]] / count
+        is_coarse = verified > _MOST_VERIFIED * pilots.depth(k) + _SPARE_VERIFIED
+        cost = math.inf if is_coarse else self.engine.cost(scored)
+        return Outcome(effort, float(shares.mean()), calibration.most_missed(shares), scored, cost)
 
-    def _searcher(self, effort: float, cost: float, depth: int) -> Searcher:
+    def _searcher(
+        self, effort: float, cost: float, depth: int = 0, hidden: np.ndarray = NO_ROWS
+    ) -> Searcher:
         # Rounding moves the gap between two rows' distances by about 0.6 steps.
         doubt = 0.6 * (1 + round(-math.log10(1 - self._recall), 1))
-        return Searcher(self.engine.tuned(effort, doubt, depth), self._next_copy, cost)
+        return Searcher(
+            self.engine.tuned(Tuning(effort, doubt, depth, hidden)), self._next_copy, cost
+        )

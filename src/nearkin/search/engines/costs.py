@@ -24,6 +24,11 @@ def cells(rows: float, code_bytes: int, cell_count: int) -> float:
     return 3000 + rows * (0.15 + code_bytes / 100) + cell_count * (20 + code_bytes / 2)
 
 
+def walk(rows: float, columns: int) -> float:
+    """A graph is for single queries, so this is scaled down as a batch's cost is under theirs."""
+    return 3000 + rows * (2 + columns / 100)
+
+
 def postings(values: float, rows: int) -> float:
     return 2000 + rows / 4 + values
 

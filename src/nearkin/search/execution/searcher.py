@@ -126,7 +126,12 @@ class Searcher:
         self._plain = self.space.plain and not self._sketch
         self._least = self.space.metric.least
         self._spares: list[_Spare] = []
-        self.tally = np.zeros(3, np.int64)  # of the work on large batches; callers at once may race
+        self._tallies: list[np.ndarray] | None = None
+
+    def keep_tallies(self) -> list[np.ndarray]:
+        """Return a list, which gets the tally of every worker that is made from now on."""
+        self._tallies = []
+        return self._tallies
 
     def restricted(self, mask: np.ndarray) -> "Searcher":
         """Return a searcher of the same engine that skips the rows where the mask is false."""
@@ -253,10 +258,10 @@ class Searcher:
 
     def worker(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Worker:
         """Make a worker for tasks of at most `size` queries."""
-        return worker_of(self.engine, self._collector(batch, size, k, hits))
-
-    def _collector(self, batch: Batch, size: int, k: int, hits: Hits | None = None) -> Collector:
-        return collector_for(self._reference, batch, size if self.engine.slots else 1, k, hits)
+        found = collector_for(self._reference, batch, size if self.engine.slots else 1, k, hits)
+        if self._tallies is not None:
+            self._tallies.append(found.tally)
+        return worker_of(self.engine, found)
 
     def _new_batch(
         self,
@@ -264,7 +269,8 @@ class Searcher:
         distances: np.ndarray,
         indices: np.ndarray,
         allowance: float,
-        first_row: int = NEW,
+        first: int = 0,
+        stored: bool = False,
     ) -> Batch:
         space, sketch, count = self.space, self._sketch, len(distances)
         values = np.empty((count, space.query_width(queries)))
@@ -280,7 +286,8 @@ class Searcher:
             slacks=np.zeros(count),
             hints=np.full(count, np.inf),
             order=np.arange(count, dtype=np.int32),
-            first_row=first_row,
+            first_row=first if stored else NEW,
+            first_query=first,
             distances=distances,
             indices=indices,
             deferred=np.zeros(count, np.uint8),
@@ -310,7 +317,7 @@ class Searcher:
         most = max(_WAVE_BYTES // (8 * width + 40 + k), self.engine.slots * threads)
         for wave in slices(count, -(-count // max(1, -(-count // most)))):
             batch = self._new_batch(
-                queries, distances[wave], indices[wave], allowance, wave.start if stored else NEW
+                queries, distances[wave], indices[wave], allowance, wave.start, stored
             )
 
             def load(some: slice, first: int = wave.start, batch: Batch = batch) -> None:
@@ -381,16 +388,13 @@ class Searcher:
         parts = min(threads, int(count * self.cost / _LEAST_TASK))
         if self.engine.slots and self.engine.divisible and count <= _FEW and parts > 1:
             return self._run_by_rows(batch, parts)
-        tasks, unsound, tallies = self.tasks(count, k, threads), [], []
+        tasks, unsound = self.tasks(count, k, threads), []
 
         def work(mine: Iterator[slice]) -> None:
-            found = self._collector(batch, tasks[0].stop, k)
-            worker = worker_of(self.engine, found)
+            worker = self.worker(batch, tasks[0].stop, k)
             unsound.append(sum(worker(task.start, task.stop, 0, 1) for task in mine))
-            tallies.append(found.tally)
 
         share(tasks, self.threads_for(count, k, threads), work)
-        self.tally += sum(tallies)
         return sum(unsound)
 
     def _run_by_rows(self, batch: Batch, parts: int) -> int:

@@ -61,7 +61,7 @@ def rank_centres(ranker: Ranker, rows: Pointer, count: int) -> None:
 
 
 @helper
-def _place_of(values: Pointer, count: int, wanted: float) -> int:
+def place_of(values: Pointer, count: int, wanted: float) -> int:
     for start in range(0, count, GROUP):
         equal = bits(load(values + start, GROUP) == wanted)
         if equal:
@@ -101,7 +101,7 @@ def _spill(placer: Placer, place: int, distances: Pointer, nearest: float) -> No
         store(distances + start, losses)
         least = minimum(losses, least)
     loss = smallest(least)
-    placer.seconds[place] = _place_of(distances, stride, loss)
+    placer.seconds[place] = place_of(distances, stride, loss)
     placer.misfits[place] = loss / (length * length)
 
 
@@ -114,7 +114,7 @@ def place_rows(placer: Placer, first: int, stop: int) -> None:
         for i in range(count):
             expect_codes(ranker.coded, placer.rows[minimum(start + TOGETHER + i, stop - 1)])
             distances = ranker.distances + i * ranker.stride
-            placer.homes[start + i] = _place_of(distances, ranker.stride, ranker.nearest[i])
+            placer.homes[start + i] = place_of(distances, ranker.stride, ranker.nearest[i])
             if placer.spills:
                 _spill(placer, start + i, distances, ranker.nearest[i])
 

@@ -72,6 +72,7 @@ class Batch(Struct):
     deferred: Pointer  # by query: whether it was given up, and has no answer yet
     allowance: float  # nanoseconds of work for each query
     grace: float  # the most that one thread can have saved up
+    first_query: int = 0  # the place of query 0 among all that were asked
     unchecked: int = 0  # columns of a query that may not be finite
 
 

@@ -10,8 +10,8 @@ from nearkin.search.kernels.codes import GROUP, SQUARE, STAGE, STEP, place_in_ti
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import Frame
-from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
-from nearkin.search.kernels.tiles import LINE, QUERY_OFFSET, Tiles
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, aligned, call, view
+from nearkin.search.kernels.tiles import LINE, QUERY_OFFSET, Tiles, dot_codes
 from nearkin.search.kernels.vectors import Vector, convert, load, minimum, prefetch, store
 
 
@@ -98,3 +98,34 @@ def estimates(tiled: Tiled, at: int, scores: Pointer, step: float, square: float
     """The squared distances from a query to a GROUP of positions, given its step and square."""
     products = convert(load(scores, GROUP), np.float32) * load(tiled.steps + at, GROUP)
     return products * (step * np.float32(-2)) + (load(tiled.squares + at, GROUP) + square)
+
+
+class Focus(Struct):
+    """One coded point, held so that it can be compared with plain rows of codes."""
+
+    signed: Pointer  # filled up with zeros to whole lines
+    origin: Pointer  # the codes of a row of zeros
+    at_origin: Pointer  # its product with those
+    facts: Pointer  # its step and its square
+
+
+def focus_for(width: int) -> Focus:
+    origin = aligned(width + LINE, np.uint8)
+    origin[:] = QUERY_OFFSET
+    return Focus(aligned(width, np.int8), origin, np.empty(1, np.int32), np.empty(2, np.float32))
+
+
+@helper
+def focus_on(focus: Focus, coded: Coded, row: int) -> None:
+    without_offset(coded, row, focus.signed)
+    focus.at_origin[0] = dot_codes(focus.signed, focus.origin, coded.width, focus.origin)
+    focus.facts[0], focus.facts[1] = coded.steps[row], coded.squares[row]
+
+
+@helper
+def estimate(focus: Focus, coded: Coded, row: int, later: int) -> float:
+    """The squared distance to a row, in float32. The row `later` is prefetched."""
+    codes, next_codes = coded.codes + row * coded.width, coded.codes + later * coded.width
+    score = np.int32(dot_codes(focus.signed, codes, coded.width, next_codes) - focus.at_origin[0])
+    product = np.float32(score) * coded.steps[row]
+    return product * (focus.facts[0] * np.float32(-2)) + (coded.squares[row] + focus.facts[1])

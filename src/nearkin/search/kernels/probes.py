@@ -10,17 +10,14 @@ import numpy as np
 
 from nearkin.search.kernels.centres import TOGETHER, Ranker
 from nearkin.search.kernels.codes import GROUP
-from nearkin.search.kernels.collector import STEPS, Collector, begin, defer_if_short, finish
+from nearkin.search.kernels.collector import STEPS
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
-from nearkin.search.kernels.estimates import Tiled, estimates, expect_codes
+from nearkin.search.kernels.estimates import Tiled, estimates
 from nearkin.search.kernels.ordering import append, count_within, sift
 from nearkin.search.kernels.shortlists import (
     Shortlists,
     clear,
-    close,
-    keep_allowed,
-    keep_nearest,
     trim,
 )
 from nearkin.search.kernels.structs import Callback, Pointer, Struct, call
@@ -53,7 +50,7 @@ class Probe(Struct):
     doubt: float  # in a query's steps
     lists: Shortlists
     in_order: Callback
-    numbers: Pointer  # of the cells: 0, 1, 2 and so on
+    numbers: Pointer  # 0, 1, 2 and so on, for the cells and for the slots
     near_distances: Pointer  # of the cells that one query may visit
     near_cells: Pointer
     visits: Pointer  # [cell, a bit for each slot], all clear between tasks
@@ -114,14 +111,13 @@ def _choose_cells(probe: Probe, distances: Pointer, nearest: float) -> int:
 
 
 @helper
-def _route(probe: Probe, queries: Pointer, count: int) -> None:
+def _route(probe: Probe, count: int) -> None:
     ranker = probe.ranker
     for slot in range(count):
         place = slot % TOGETHER
         if place == 0:
-            call(probe.rank, (queries + slot, minimum(TOGETHER, count - slot)))
-        expect_codes(ranker.coded, queries[minimum(slot + TOGETHER, count - 1)])
-        clear(probe.lists, slot, probe.doubt * ranker.coded.steps[queries[slot]])
+            call(probe.rank, (probe.numbers + slot, minimum(TOGETHER, count - slot)))
+        clear(probe.lists, slot, probe.doubt * ranker.coded.steps[slot])
         distances = ranker.distances + place * ranker.stride
         for i in range(_choose_cells(probe, distances, ranker.nearest[place])):
             cell = probe.near_cells[i]
@@ -130,23 +126,23 @@ def _route(probe: Probe, queries: Pointer, count: int) -> None:
 
 
 @helper
-def _seat_visitors(probe: Probe, cell: int, queries: Pointer, count: int) -> int:
+def _seat_visitors(probe: Probe, cell: int, count: int) -> int:
     words, seated = probe.visits + cell * probe.visit_words, 0
     for word in range((count + 63) >> 6):
         visitors, words[word] = words[word], 0
         while visitors:
             slot, visitors = 64 * word + lowest_bit(visitors), visitors & (visitors - 1)
             probe.slots[seated] = slot
-            probe.seats[seated] = queries[slot] * probe.ranker.coded.width
+            probe.seats[seated] = slot * probe.ranker.coded.width
             seated += 1
     return seated
 
 
 @helper
-def _sieve(probe: Probe, slot: int, query: int, first: int, count: int, scores: Pointer) -> None:
+def _sieve(probe: Probe, slot: int, first: int, count: int, scores: Pointer) -> None:
     """Add the rows whose estimates are within its limit to a query's shortlist."""
     cells, lists, coded = probe.cells, probe.lists, probe.ranker.coded
-    step, square, limit = coded.steps[query], coded.squares[query], lists.limits[slot]
+    step, square, limit = coded.steps[slot], coded.squares[slot], lists.limits[slot]
     for start in range(0, count, GROUP):
         some = estimates(cells, first + start, scores + start, step, square)
         if bits(some <= limit):
@@ -164,7 +160,7 @@ def _sieve(probe: Probe, slot: int, query: int, first: int, count: int, scores: 
 
 
 @helper
-def _visit(probe: Probe, cell: int, next_cell: int, queries: Pointer, seated: int) -> None:
+def _visit(probe: Probe, cell: int, next_cell: int, seated: int) -> None:
     cells, coded = probe.cells, probe.ranker.coded
     start, end = probe.firsts[cell], probe.firsts[cell + 1]
     probe.tally[STEPS] += seated * (end - start)
@@ -182,14 +178,14 @@ def _visit(probe: Probe, cell: int, next_cell: int, queries: Pointer, seated: in
                 )
                 later += size * cells.row_bytes // READ_AHEAD
             slot = probe.slots[seat]
-            _sieve(probe, slot, queries[slot], start, size, probe.scores + seat % QUERIES * BLOCK)
+            _sieve(probe, slot, start, size, probe.scores + seat % QUERIES * BLOCK)
         start += size
 
 
 @kernel
-def fill_shortlists(probe: Probe, queries: Pointer, count: int) -> None:
-    """Give a slot to each of these coded queries, and fill its shortlist."""
-    _route(probe, queries, count)
+def probe_cells(probe: Probe, queries: Pointer, count: int) -> None:
+    """Fill the shortlists of the queries that are coded in the first slots."""
+    _route(probe, count)
     stops = 0
     for cell in range(probe.cell_count):
         probe.tour[stops] = cell
@@ -197,35 +193,5 @@ def fill_shortlists(probe: Probe, queries: Pointer, count: int) -> None:
         probe.visited[cell] = 0
     for stop in range(stops):
         cell = probe.tour[stop]
-        seated = _seat_visitors(probe, cell, queries, count)
-        _visit(probe, cell, probe.tour[minimum(stop + 1, stops - 1)], queries, seated)
-
-
-class ProbedSearch(Struct):
-    found: Collector
-    verify: Callback
-    code: Callback  # codes some of the batch's points into the first slots
-    fill: Callback
-    lists: Shortlists
-    in_order: Callback
-    slots: Pointer  # 0, 1, 2 and so on
-    depth: int  # Under a mask, only so many of the nearest rows, allowed or not, can be trusted.
-
-
-@kernel
-def search_probed(search: ProbedSearch, first: int, stop: int, part: int, parts: int) -> int:
-    found, lists, count = search.found, search.lists, stop - first
-    call(search.code, (found.batch.order + first, count, 0))
-    call(search.fill, (search.slots, count))
-    unsound = 0
-    for slot in range(count):
-        begin(found, 0, found.batch.order[first + slot])
-        close(lists, search.in_order, slot)
-        keep_nearest(lists, slot, search.depth)
-        if found.reference.has_mask and not found.reference.has_copies:
-            keep_allowed(lists, slot, found.reference.allowed)
-            keep_nearest(lists, slot, found.k)
-        call(search.verify, (0, lists.rows + slot * lists.capacity, lists.held[slot]))
-        defer_if_short(found, 0)
-        unsound += finish(found, 0)
-    return unsound
+        seated = _seat_visitors(probe, cell, count)
+        _visit(probe, cell, probe.tour[minimum(stop + 1, stops - 1)], seated)

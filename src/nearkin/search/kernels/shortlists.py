@@ -42,7 +42,26 @@ def clear(lists: Shortlists, slot: int, doubt: float) -> None:
 
 
 @helper
-def _with_doubt(key: float, doubt: float) -> float:
+def mark(marks: Pointer, row: int) -> bool:
+    """Set a row's bit, and say whether it was clear."""
+    word, bit = marks[row >> 6], 1 << (row & 63)
+    marks[row >> 6] = word | bit
+    return (word & bit) == 0
+
+
+@helper
+def offer(lists: Shortlists, in_order: Callback, slot: int, key: float, row: int) -> None:
+    """Add one row, if it is within the limit."""
+    if key <= lists.limits[slot]:
+        place = slot * lists.capacity + lists.held[slot]
+        lists.keys[place], lists.rows[place] = key, row
+        lists.held[slot] += 1
+        if lists.held[slot] > lists.room:
+            trim(lists, in_order, slot)
+
+
+@helper
+def with_doubt(key: float, doubt: float) -> float:
     """The greatest key that may still belong to a row as near as this key's."""
     distance = math.sqrt(maximum(np.float64(key), 0.0)) + doubt
     return maximum(distance * distance, key)
@@ -54,9 +73,7 @@ def put_in_order(lists: Shortlists, slot: int) -> None:
     keys, rows, count = lists.keys + slot * lists.capacity, lists.rows + slot * lists.capacity, 0
     for i in range(lists.held[slot]):
         lists.wide_keys[count], lists.wide_rows[count] = keys[i], rows[i]
-        word, bit = rows[i] >> 6, 1 << (rows[i] & 63)
-        count += (lists.marks[word] & bit) == 0
-        lists.marks[word] |= bit
+        count += mark(lists.marks, rows[i])
     sort_pairs(lists.sorts, lists.wide_keys, lists.wide_rows, count, 0)
     for i in range(count):
         keys[i], rows[i] = lists.wide_keys[i], lists.wide_rows[i]
@@ -68,7 +85,7 @@ def put_in_order(lists: Shortlists, slot: int) -> None:
 def trim(lists: Shortlists, in_order: Callback, slot: int) -> None:
     """Tighten a list's limit, and drop what is over it. `in_order` runs `put_in_order`."""
     pairs = (lists.keys + slot * lists.capacity, lists.rows + slot * lists.capacity)
-    limit = _with_doubt(rough_kth(pairs[0], lists.held[slot], lists.rank), lists.doubts[slot])
+    limit = with_doubt(rough_kth(pairs[0], lists.held[slot], lists.rank), lists.doubts[slot])
     lists.limits[slot] = minimum(lists.limits[slot], limit)
     lists.held[slot] = sift(pairs, lists.held[slot], -math.inf, lists.limits[slot], pairs)
     most = lists.room * 3 // 4
@@ -91,7 +108,7 @@ def keep_nearest(lists: Shortlists, slot: int, k: int) -> None:
     """Cut a closed list to the rows that may be among its k nearest."""
     keys = lists.keys + slot * lists.capacity
     if lists.held[slot] > k:
-        limit = _with_doubt(keys[k - 1], lists.doubts[slot])
+        limit = with_doubt(keys[k - 1], lists.doubts[slot])
         lists.held[slot] = count_within(keys, lists.held[slot], limit)
 
 
@@ -122,3 +139,7 @@ def shortlists_for(slots: int, rank: int, at_once: int, row_count: int) -> Short
         wide_keys=np.empty(capacity),
         wide_rows=np.empty(capacity, np.int64),
     )
+
+
+def ordering(lists: Shortlists) -> Callback:
+    return Callback(put_in_order, lists, int)
