@@ -39,6 +39,7 @@ fuzz: .venv/has-fuzz
 bounds: .venv/has-test
 	PYTHONPATH=tests $(BIN)/pytest -q -p support.bounds_plugin \
 		$(addprefix tests/search/,engines/test_contract.py spaces/test_metrics.py test_index.py test_changes.py) \
+		$(addprefix tests/search/,approximate/test_recall.py spaces/test_compact.py test_filters.py) \
 		tests/neighbors/test_vote.py tests/estimators/test_auto.py
 
 # For instance: make bench ONLY="gauss-128 uniform-3", or ONLY=--fresh.

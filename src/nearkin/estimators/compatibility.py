@@ -11,7 +11,7 @@ from nearkin.neighbors import weights
 from nearkin.neighbors.settings import COUNT, POSITIVE, Rule, check_settings, one_of, whole
 from nearkin.runtime.public import warn
 from nearkin.search.options import IndexOptions
-from nearkin.search.spaces.catalogue import NAMES, check_sparse_metric
+from nearkin.search.spaces.catalogue import NAMES, check_sparse_metric, without_alias
 from nearkin.search.spaces.mapped_metrics import Haversine
 from nearkin.search.spaces.pairwise import PairwiseFunction
 from nearkin.search.validation import RECALL_WORDS, ParameterError, is_recall
@@ -52,7 +52,8 @@ def check_vote_settings(settings: dict[str, Any], owner: str) -> None:
 
 
 def check_array_settings(settings: dict[str, Any], owner: str) -> None:
-    subject, signed = f"The '{{}}' parameter of {owner}", settings["metric"] == "inner_product"
+    subject = f"The '{{}}' parameter of {owner}"
+    signed = without_alias(settings["metric"]) == "inner_product"
     check_settings(settings, _rules_for(settings), subject)
     if (radius := settings.get("radius") or 0) < 0 and not signed:
         raise ParameterError(f"{subject.format('radius')} must be at least 0, not {radius!r}")
@@ -69,7 +70,7 @@ def effective_metric(settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return the metric and its parameters, as scikit-learn's fitted attributes give them."""
     parameters = dict(settings["metric_params"] or {})
     if settings["metric"] != "minkowski":
-        return settings["metric"], parameters
+        return without_alias(settings["metric"]), parameters
     p, w = parameters.pop("p", settings["p"]), parameters.pop("w", None)
     if p is None:
         raise ParameterError("metric 'minkowski' needs a p, either its own or in metric_params")

@@ -1,4 +1,4 @@
-"""What is derived from rows that are mapped from a file goes in a file too, if it is large."""
+"""Memory for kernels. What is derived from mapped rows goes in a file too, if it is large."""
 
 import math
 import mmap
@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 _LARGE = 2**26  # bytes
-_OVERRUN = 1024  # bytes that a vector load may read past the end
+OVERRUN = 1024  # bytes that a vector load may read past the end
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """Return zeros that start on a cache line, followed by room for a vector load to run over."""
+    length = size * np.dtype(dtype).itemsize
+    raw = np.zeros(length + OVERRUN, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:length].view(dtype)
 
 
 def is_mapped(values: Any) -> bool:
@@ -25,9 +32,9 @@ def zeros_in_file(rows: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray |
         return None
     with tempfile.TemporaryFile() as file:
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and not a signal
-            os.posix_fallocate(file.fileno(), 0, size + _OVERRUN)
+            os.posix_fallocate(file.fileno(), 0, size + OVERRUN)
         return (
-            np.asarray(np.memmap(file, np.uint8, "w+", shape=size + _OVERRUN))[:size]
+            np.asarray(np.memmap(file, np.uint8, "w+", shape=size + OVERRUN))[:size]
             .view(dtype)
             .reshape(shape)
         )

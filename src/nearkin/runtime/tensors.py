@@ -53,8 +53,34 @@ def to_host(values: Any) -> Any:
     return csr_array((cells.values().double().numpy(), cells.indices().numpy()), tensor.shape)
 
 
+def to_host_compactly(values: Any) -> Any:
+    """Do as `to_host` does, but leave bfloat16 that size."""
+    values = stacked(values)
+    torch = sys.modules.get("torch")
+    if (
+        torch
+        and is_tensor(values)
+        and (values.dtype, values.layout) == (torch.bfloat16, torch.strided)
+    ):
+        return to_host(values.detach().resolve_neg().view(torch.int16)).view(bfloat16())
+    return to_host(values)
+
+
+def bfloat16() -> Any:
+    """Return the dtype, which NumPy itself lacks."""
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
+def is_bfloat16(values: np.ndarray) -> bool:
+    return values.itemsize == 2 and values.dtype.name == "bfloat16"
+
+
 def from_array(values: np.ndarray) -> Any:
     """Make a tensor on the CPU, which shares the array's memory if torch can."""
+    if is_bfloat16(values):
+        return from_array(values.view(np.int16)).view(sys.modules["torch"].bfloat16)
     # An axis of length 1 may have any stride, and still count as contiguous.
     odd = any(stride < 0 or stride % values.itemsize for stride in values.strides)
     shared = values.flags.c_contiguous and values.flags.writeable and not odd

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.locks import cached_property
+from nearkin.runtime.tensors import is_tensor
 from nearkin.search.validation import is_dask, is_sparse
 
 LATITUDE = re.compile(r"(?i)(?<![a-z])lat(rad|deg)?(?![a-z])|latitude?")
@@ -161,6 +162,21 @@ def _columns_at(values: Any, places: list[int]) -> Any:
     return values[..., places] if _is_xarray(values) else values[:, places]
 
 
+def vectors_as_rows(values: Any) -> Any:
+    """Stack a column whose cells are vectors, or a frame of one such. Leave all else as it is."""
+    shape: Any = (len(values),) if hasattr(values, "to_pylist") else getattr(values, "shape", ())
+    is_column = len(shape) == 1 or tuple(shape[1:]) == (1,)
+    holds_numbers = getattr(getattr(values, "dtype", None), "kind", "O") != "O"
+    if holds_numbers or not is_column or is_dask(values) or is_tensor(values) or not shape[0]:
+        return values
+    if hasattr(values, "column_names") and values.num_columns != 1:
+        return values
+    cells = np.asarray(values.column(0) if hasattr(values, "column_names") else values)
+    if cells.dtype != object:
+        return values
+    return list(cells.ravel()) if any(map(np.ndim, cells.ravel()[:64])) else values
+
+
 def for_metric(X: Any, metric: Any, parameters: Any) -> tuple[Any, Any]:
     """Put rows to be indexed, and their metric's parameters, in the order of the rows' names.
 
@@ -184,6 +200,7 @@ def for_metric(X: Any, metric: Any, parameters: Any) -> tuple[Any, Any]:
 
 def queries_for(names: list[str] | None, metric: Any, values: Any, what: str) -> Any:
     """Put more rows or queries in the order of the indexed rows' `names`."""
+    values = vectors_as_rows(values)
     if metric == "haversine" and (names is None or merely_count(names)):
         check_latitude_first(column_names(values), what)
     return in_order_of(names, values, what)
@@ -207,6 +224,12 @@ def row_index(values: Any) -> Any:
     if _is_xarray(values):
         return values.indexes.get(values.dims[0]) if values.dims else None
     return values.index if hasattr(values, "iloc") or hasattr(values, "divisions") else None
+
+
+def labels_of_rows(values: Any) -> Any:
+    """Return the same, or None for a series that is one row, whose labels are its columns'."""
+    is_one_row = len(getattr(values, "shape", ())) == 1 and vectors_as_rows(values) is values
+    return None if is_one_row else row_index(values)
 
 
 def _hashes(labels: Any) -> Any:

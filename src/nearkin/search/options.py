@@ -8,7 +8,13 @@ from nearkin.runtime.threads import thread_count
 from nearkin.search import validation
 from nearkin.search.approximate.aim import Aim
 from nearkin.search.engines.catalogue import ALGORITHMS
-from nearkin.search.spaces.catalogue import MetricChoice, check_metric, device_metric, space_for
+from nearkin.search.spaces.catalogue import (
+    MetricChoice,
+    check_metric,
+    device_metric,
+    space_for,
+    without_alias,
+)
 from nearkin.search.spaces.space import Space
 
 _DEVICE_COLUMNS = 2**18  # Beyond these, a float32 sum bounds too little.
@@ -28,6 +34,7 @@ class IndexOptions:
     recall: float | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "metric", without_alias(self.metric))
         if self.algorithm not in (*ALGORITHMS, "graph"):
             known = ", ".join(ALGORITHMS)
             raise ValueError(f"algorithm {self.algorithm!r} is not one of {known}, graph")
@@ -75,16 +82,23 @@ class Placement:
     def _device_metric(self) -> str | None:
         return device_metric(self.options.metric, self.options.p, self.options.metric_params or {})
 
-    def space(self, X: Any, *, copy: bool) -> Space:
+    def space(self, X: Any, *, copy: bool, factors: Any = None) -> Space:
         if self.device is None:
-            return self._host_space(X, copy=copy)
+            return self._host_space(X, copy=copy, factors=factors)
         from nearkin.search.engines.device.space import DeviceSpace
 
         return DeviceSpace(X, str(self._device_metric()), self.device, self._host_space, copy)
 
-    def _host_space(self, X: Any, *, copy: bool) -> Space:
+    def _host_space(self, X: Any, *, copy: bool, factors: Any = None) -> Space:
         options = self.options
         metric = options.metric, options.p, options.metric_params or {}
         copy = copy and not tensors.is_off_host(X)
-        rows = tensors.to_host(X)
-        return space_for(rows, *metric, copy=copy, threads=self.threads, restored=options.restored)
+        rows = tensors.to_host_compactly(X)
+        return space_for(
+            rows,
+            *metric,
+            copy=copy,
+            threads=self.threads,
+            restored=options.restored,
+            factors=factors,
+        )

@@ -12,6 +12,7 @@ from nearkin.search.execution.searcher import DeferredQueries, Fallback, Searche
 from nearkin.search.subset import Subset
 
 _DEEPER = 4  # times, for a query that found too few allowed rows
+_MOST_DEPTH = 192  # Each depth needs a calibration, and deep ones take long.
 
 Chosen = tuple[Searcher, Fallback] | None
 
@@ -34,13 +35,26 @@ def probing_searcher(subset: Subset, k: int, aim: Aim) -> Chosen:
     if segment.why_exact:
         subset.decision = Decision(None, segment.why_exact)
         return None
-    planner = segment.probe_planner
     if subset.mask is None:
+        planner = segment.probe_planner
         return _unmasked(subset, planner, planner.decide(k, aim.examples))
-    masked, share = _Masked(subset, planner, aim), subset.count / segment.count
-    depth = _round_depth((k + 1 + 2 * math.sqrt(k * (1 - share))) / share)
-    decision = subset.decision = masked.decide(depth)
-    return (masked.searcher_for(decision, depth), masked.fallback) if decision.effort else None
+    searcher = filtering_searcher(subset, depth_for(k, subset.count / segment.count), aim)
+    return (searcher, functools.partial(_deeper, subset, aim)) if searcher else None
+
+
+def prepare_probes(subset: Subset, k: int, aim: Aim, *, for_filters: bool) -> bool:
+    """Calibrate ahead, and say whether any query for k rows is still likely to be exact."""
+    if probing_searcher(subset, k, aim) is None:
+        return True
+    if subset.mask is not None:
+        depth = depth_for(k, subset.count / subset.segment.count)
+        _decide(subset, _DEEPER * depth, aim)
+    depth = depth_for(k, 1)
+    if for_filters:
+        subset.segment.probe_planner.look_ahead(2 * _MOST_DEPTH)
+    while for_filters and _decide(subset, depth, aim).effort:
+        depth = _round_depth(depth + 1)
+    return for_filters
 
 
 def _for_all_rows(subset: Subset, k: int) -> Chosen:
@@ -72,34 +86,45 @@ def _round_depth(depth: float) -> int:
     return power * 3 // 4 if depth <= power * 3 // 4 else power
 
 
-class _Masked:
-    """Takes the allowed rows from among a query's nearest, whichever rows the mask allows.
+def depth_for(k: int, share: float) -> int:
+    """Return how many of a query's nearest rows are likely to have k from a share of all rows."""
+    return _round_depth((k + 1 + 2 * math.sqrt(k * (1 - share))) / share)
 
-    Those may be the last and hardest to find, so the effort is that for twice as many. A query
-    with too few goes deeper, and in the end to the exact search.
+
+def filtering_searcher(subset: Subset, depth: int, aim: Aim) -> Searcher | None:
+    """Return a searcher that takes the allowed rows from among a query's `depth` nearest.
+
+    A query that finds too few there is deferred. None means that the exact search is as fast.
     """
+    decision = subset.decision = _decide(subset, depth, aim)
+    return _skipping(subset, decision, depth)
 
-    def __init__(self, subset: Subset, planner: ProbePlanner, aim: Aim) -> None:
-        self._subset, self._planner, self._aim = subset, planner, aim
-        self._exact_cost = costs.cells(subset.count, subset.segment.rows.shape[1], 0)
 
-    def decide(self, depth: int) -> Decision:
-        """Probes that may be in vain must cost much less than the exact search."""
-        most = WORTHWHILE / 2 * self._exact_cost
-        if costs.verify(depth, self._subset.segment.space.row_cost) < most:
-            decision = self._planner.decide(2 * depth * self._planner.copies, self._aim.examples)
-            if decision.cost < most:
-                return decision
-        return Decision(
-            None, f"that is as fast on the {self._subset.count:,} rows that are allowed"
-        )
+def _skipping(subset: Subset, decision: Decision, depth: int) -> Searcher | None:
+    if not decision.effort:
+        return None
+    return subset.skipping(subset.segment.probe_planner.searcher_for(decision, depth))
 
-    def searcher_for(self, decision: Decision, depth: int) -> Searcher:
-        return self._subset.skipping(self._planner.searcher_for(decision, depth))
 
-    def fallback(self, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
-        if isinstance(outrun.engine, ShortlistEngine):
-            depth = _DEEPER * outrun.engine.tuning.depth
-            if (decision := self.decide(depth)).effort:
-                return self.searcher_for(decision, depth)
-        return _exactly(self._subset, outrun, deferred)
+def _decide(subset: Subset, depth: int, aim: Aim) -> Decision:
+    """The allowed rows may be the last and hardest to find, so the effort is for twice as many."""
+    segment = subset.segment
+    if segment.why_exact:
+        return Decision(None, segment.why_exact)
+    # Probes that may be in vain must cost much less than the exact search.
+    most = WORTHWHILE / 2 * costs.cells(subset.count, segment.rows.shape[1], 0)
+    if depth <= _MOST_DEPTH and costs.verify(depth, segment.space.row_cost) < most:
+        planner = segment.probe_planner
+        decision = planner.decide(2 * depth * planner.copies, aim.examples)
+        if decision.cost < most:
+            return decision
+    return Decision(None, "that is as fast on the rows that are allowed")
+
+
+def _deeper(subset: Subset, aim: Aim, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
+    """Find the searcher for queries that had too few allowed rows among their nearest."""
+    if isinstance(outrun.engine, ShortlistEngine):
+        depth = _DEEPER * outrun.engine.tuning.depth
+        if searcher := _skipping(subset, _decide(subset, depth, aim), depth):
+            return searcher
+    return _exactly(subset, outrun, deferred)

@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearkin.runtime.tensors import to_host
-from nearkin.search.results import Neighbors, RadiusNeighbors, recalls
+from nearkin.search.results import Neighbors, RadiusNeighbors
 
 Order = Literal["distance", "row"]
 SPREAD = "the rows are spread over a cluster, and this needs them in one process"
@@ -63,14 +62,3 @@ class Listed(Search):
 
     def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
         return RadiusNeighbors(*self._within)
-
-
-def measure_recall(search: Search, Q: Any, k: int) -> float:
-    """Return the share of the true neighbours that a search finds, in the mean over the queries."""
-    truth, found = (
-        [np.asarray(to_host(part)) for part in each.query(Q, k)]
-        for each in (search.exact(), search)
-    )
-    if not len(found[0]):
-        raise ValueError("Q has no queries to measure the recall on")
-    return float(recalls(found, truth).mean())

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.runtime.public import public
+from nearkin.runtime.tensors import to_host
 
 Answer = tuple[np.ndarray, np.ndarray]
 
@@ -23,7 +24,11 @@ class Neighbors(NamedTuple):
     distances : ndarray of shape (queries, k)
         The distances, in float64.
     indices : ndarray of shape (queries, k)
-        The ids of the rows.
+        The ids of the rows. Under a filter, a short answer ends in -1, at infinity.
+    counts : ndarray of shape (queries,)
+        How many neighbours each query has.
+    keys : ndarray of objects, of shape (queries, k), or None
+        The keys of the rows, if the index has any. A short answer ends in None.
 
     Examples
     --------
@@ -35,6 +40,25 @@ class Neighbors(NamedTuple):
 
     distances: NDArray[np.float64]
     indices: NDArray[np.int64]
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """How many neighbours each query has."""
+        return (self.indices >= 0).sum(1)
+
+    @property
+    def keys(self) -> NDArray[np.object_] | None:
+        """The keys of the rows, if the index has any."""
+        return getattr(self, "_keys", None)
+
+
+class KeyedNeighbors(Neighbors):
+    """The same pair, which carries the keys besides."""
+
+    def __new__(cls, distances: Any, indices: Any, keys: Any = None) -> "KeyedNeighbors":
+        found = tuple.__new__(cls, (distances, indices))
+        vars(found)["_keys"] = keys
+        return found
 
 
 @public
@@ -98,7 +122,8 @@ class Plan(NamedTuple):
     Attributes
     ----------
     engine : str
-        "brute", "tree", "cells", "postings", "tensor" or, with a recall, "probes";
+        "brute", "tree", "cells", "postings", "bits" or "tensor"; with a recall, also "probes"
+        or "graph";
         "none" before the first query.
     reason : str
         The evidence, in words.
@@ -152,5 +177,20 @@ def recalls(found: Sequence[np.ndarray], truth: Sequence[np.ndarray]) -> np.ndar
     """Return each query's share of its true rows. Both answers are in the reference's order."""
     (distances, rows), k = found, found[0].shape[1]
     edges, last_rows = (part[:, k - 1 : k] for part in truth)
-    right = (distances < edges) | ((distances == edges) & (rows <= last_rows))
-    return np.count_nonzero(right, axis=1) / k
+    return np.count_nonzero(_is_as_near(distances, rows, edges, last_rows), axis=1) / k
+
+
+def mean_recall(found: Neighbors, truth: Neighbors) -> float:
+    """Return the mean share of its true rows that a query found. One with none has them all."""
+    distances, rows, true_distances, true_rows = (np.asarray(to_host(a)) for a in (*found, *truth))
+    if not len(rows):
+        raise ValueError("Q has no queries to measure the recall on")
+    counts = (true_rows >= 0).sum(axis=1)
+    last = np.arange(len(rows)), counts - 1
+    right = _is_as_near(distances, rows, true_distances[last][:, None], true_rows[last][:, None])
+    found_counts = np.count_nonzero(right & (rows >= 0), axis=1)
+    return float(np.where(counts, found_counts / counts.clip(1), 1).mean())
+
+
+def _is_as_near(distances: Any, rows: Any, edges: Any, last_rows: Any) -> np.ndarray:
+    return (distances < edges) | ((distances == edges) & (rows <= last_rows))

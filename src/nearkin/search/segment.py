@@ -15,15 +15,20 @@ from nearkin.search.engines.catalogue import BATCH_ENGINES
 from nearkin.search.engines.engine import BatchEngine, Corpus
 from nearkin.search.execution.planner import Planner
 from nearkin.search.options import Placement
+from nearkin.search.records.records import NO_RECORDS, Records
 from nearkin.search.results import Answer
 from nearkin.search.spaces.space import Space
 
 
 class Segment:
-    def __init__(self, placement: Placement, rows: Any, ids: int | np.ndarray) -> None:
+    def __init__(
+        self, placement: Placement, rows: Any, ids: int | np.ndarray, records: Records = NO_RECORDS
+    ) -> None:
         """`rows` are checked, and nobody else's to change. `ids` rise: the first, or all."""
         self.placement, self.rows, self.ids = placement, rows, ids
+        self.records = records
         self.count: int = rows.shape[0]
+        self.prepared_for: set[int] = set()  # each k whose kernels have been run
 
     @cached_property
     def space(self) -> Space:
@@ -73,6 +78,12 @@ class Segment:
 
     def all_ids(self) -> np.ndarray:
         return np.arange(self.ids, self.ids + self.count) if isinstance(self.ids, int) else self.ids
+
+    @property
+    def id_range(self) -> tuple[int, int]:
+        """Its first id and its last."""
+        ids = self.ids
+        return (ids, ids + self.count - 1) if isinstance(ids, int) else (ids[0], ids[-1])
 
     def ids_at(self, places: Any) -> Any:
         if isinstance(self.ids, int):

@@ -3,7 +3,8 @@
 Added rows form a segment of their own, and segments of like size are joined, so that a row is
 copied only a few times. Removed rows are masked, until they are a fifth of their segment.
 
-An approximate answer depends on the segments, so with a recall only a change may join them.
+An approximate answer depends on the segments, and a prepared index lets no query wait. So there
+only a change joins them.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from nearkin.runtime.locks import Lock, cached_property
 from nearkin.search.engines import costs
+from nearkin.search.records.records import Records
 from nearkin.search.segment import Segment
 from nearkin.search.subset import Subset, compacted
 from nearkin.search.validation import is_sparse
@@ -27,25 +29,32 @@ Subsets = tuple[Subset, ...]
 class SegmentList:
     """Compaction replaces `subsets` at one stroke, and never changes which rows they hold."""
 
-    def __init__(self, subsets: Subsets, issued: int, waste: float = 0.0) -> None:
+    def __init__(
+        self, subsets: Subsets, issued: int, prepared: tuple[int, ...] = (), waste: float = 0.0
+    ) -> None:
         """The subsets are in the order of their ids. Only a lone one may be empty."""
         self.subsets = subsets
         self.issued = issued  # ids
         self.size = sum(subset.count for subset in subsets)
         self.latest: Subset | None = None  # that answered
         self._waste = waste  # of searching several segments, since they were last joined
-        self._is_fixed = subsets[0].segment.placement.options.aim is not None
+        self.prepared = prepared  # each k for which a change must leave it ready
+        self._is_fixed = bool(prepared or subsets[0].segment.placement.options.aim)
         self._lock = Lock()
+
+    @cached_property
+    def has_keys(self) -> bool:
+        return self.subsets[0].segment.records.keys is not None
 
     def ids(self) -> np.ndarray:
         return np.concatenate([subset.ids() for subset in self.subsets])
 
-    def added(self, rows: Any) -> "SegmentList":
-        new = Subset(Segment(self.subsets[0].segment.placement, rows, self.issued))
+    def added(self, rows: Any, records: Records) -> "SegmentList":
+        new = Subset(Segment(self.subsets[0].segment.placement, rows, self.issued, records))
         subsets = (*self.subsets, new) if self.size else (new,)
         if self._is_fixed or len(subsets) > _MOST_SEGMENTS:
             subsets = _joined(subsets, wholly=False)
-        return SegmentList(subsets, self.issued + new.count, self._waste)
+        return SegmentList(subsets, self.issued + new.count, self.prepared, self._waste)
 
     def removed(self, ids: np.ndarray) -> "SegmentList":
         """The ids are distinct."""
@@ -55,7 +64,16 @@ class SegmentList:
             why = "has been removed already" if 0 <= unknown < self.issued else "was never added"
             raise ValueError(f"row {unknown} {why}, so nothing is removed")
         subsets = tuple(_purged(subset) for subset in masked if subset.count)
-        return SegmentList(subsets or (_blank(masked[0]),), self.issued, self._waste)
+        return SegmentList(subsets or (_blank(masked[0]),), self.issued, self.prepared, self._waste)
+
+    def prepared_for(self, k: int) -> "SegmentList":
+        prepared = tuple(sorted({*self.prepared, k}))
+        return SegmentList(_joined(self.subsets, wholly=not self._is_fixed), self.issued, prepared)
+
+    @classmethod
+    def unused(cls, like: Subset) -> "SegmentList":
+        """Return a list that has given out no id, for rows like these."""
+        return cls((_blank(like),), 0)
 
     def for_queries(self, count: int, k: int) -> Subsets:
         """Return the subsets, joined as far as the queries so far and these have repaid it."""
@@ -104,9 +122,8 @@ def _blank(emptied: Subset) -> Subset:
     if segment.placement.options.metric == "precomputed":
         return emptied
     make = type(segment.rows) if is_sparse(segment.rows) else np.zeros
-    return Subset(
-        Segment(segment.placement, make((1, segment.rows.shape[1])), 0), np.zeros(1, bool)
-    )
+    rows = make((1, segment.rows.shape[1]))
+    return Subset(Segment(segment.placement, rows, 0, segment.records.blank()), np.zeros(1, bool))
 
 
 def _joined(subsets: Subsets, *, wholly: bool) -> Subsets:

@@ -12,6 +12,7 @@ from nearkin.search.approximate.aim import Aim, Examples
 from nearkin.search.options import IndexOptions, Placement
 from nearkin.search.probing import probe, probing_searcher
 from nearkin.search.protocol import Order, Search
+from nearkin.search.records.records import NO_RECORDS
 from nearkin.search.results import (
     UNPLANNED,
     Neighbors,
@@ -44,11 +45,13 @@ class Snapshot(Search):
         self._whole = subsets[0] if whole and self.placement.device is None else None
 
     @classmethod
-    def of(cls, X: Any, options: IndexOptions, *, copy: bool = True) -> "Snapshot":
-        """Check rows as a user gave them. A memory map is never copied."""
+    def of(
+        cls, X: Any, options: IndexOptions, *, copy: bool = True, factors: Any = None
+    ) -> "Snapshot":
+        """Check rows as a user gave them, unless their `factors` are known. No map is copied."""
         X = tensors.stacked(X)
         placement = Placement(X, options)
-        space = placement.space(X, copy=copy and not isinstance(X, np.memmap))
+        space = placement.space(X, copy=copy and not isinstance(X, np.memmap), factors=factors)
         segment = Segment(placement, space.source, 0)
         segment.space = space
         return cls(SegmentList((Subset(segment),), segment.count), options.aim)
@@ -67,16 +70,19 @@ class Snapshot(Search):
         latest = self.segments.latest
         return latest.plan if latest else UNPLANNED
 
-    def added(self, rows: Any) -> "Snapshot":
+    def new_rows(self, rows: Any) -> Any:
+        """Return a checked copy of rows that are to be added."""
         if self.placement.options.metric == "precomputed":
             raise ValueError("rows cannot be added to precomputed distances")
+        rows = rows if self.placement.device else tensors.to_host_compactly(rows)
         checked = self.space.new_rows(self.space.as_queries(rows, "X"))
         validation.check_count(self.segments.size + checked.shape[0])
-        segments = self.segments.added(checked) if checked.shape[0] else self.segments
-        return Snapshot(segments, self.aim)
+        return checked
 
-    def removed(self, ids: np.ndarray) -> "Snapshot":
-        return Snapshot(self.segments.removed(ids), self.aim)
+    def added(self, rows: Any) -> "Snapshot":
+        checked = self.new_rows(rows)
+        segments = self.segments.added(checked, NO_RECORDS) if checked.shape[0] else self.segments
+        return Snapshot(segments, self.aim)
 
     def exact(self) -> "Snapshot":
         return self._exact if self.aim else self
@@ -124,13 +130,23 @@ class Snapshot(Search):
             self._eligible = subsets, eligible
         return eligible
 
+    def eligible(self, count: int, k: int) -> Subsets:
+        """Return the subsets in which so many queries may find neighbours."""
+        subsets = self.segments.subsets
+        return self._eligible_in(
+            self.segments.for_queries(count, k) if len(subsets) > 1 else subsets
+        )
+
     def _to_search(self, queries: Any, count: int, k: int) -> tuple[Subsets, Any]:
         """Return the subsets and the queries, which stay None if one segment can serve as both."""
-        subsets = self.segments.subsets
-        subsets = self.segments.for_queries(count, k) if len(subsets) > 1 else subsets
-        eligible = self._eligible_in(subsets)
+        eligible, subsets = self.eligible(count, k), self.segments.subsets
         self.segments.latest = eligible[0] if eligible else None
-        if queries is None and eligible and (len(subsets) > 1 or subsets[0].mask is not None):
+        is_whole = len(subsets) == 1 and subsets[0].mask is None
+        if (
+            queries is None
+            and eligible
+            and not (is_whole and eligible[0].segment is subsets[0].segment)
+        ):
             return eligible, compacted(subsets).segment.rows
         return eligible, queries
 
@@ -144,8 +160,8 @@ class Snapshot(Search):
         subsets, queries = self._to_search(queries, count, k)
         if Q is None and queries is not None:
             nearest = map(tensors.to_host, self._nearest(subsets, queries, k + 1))
-            return Neighbors(*self._delivered(without_own(self.segments.ids(), *nearest), Q))
-        return Neighbors(*self._delivered(self._nearest(subsets, queries, k), Q))
+            return Neighbors(*self.delivered(without_own(self.segments.ids(), *nearest), Q))
+        return Neighbors(*self.delivered(self._nearest(subsets, queries, k), Q))
 
     def _query_whole(self, whole: Subset, Q: np.ndarray, k: int) -> Neighbors:
         segment = whole.segment
@@ -162,31 +178,34 @@ class Snapshot(Search):
         return tuple.__new__(Neighbors, found)
 
     def _nearest(self, subsets: Subsets, queries: Any, k: int) -> Sequence[Any]:
-        parts = [self._nearest_in(subset, queries, min(k, subset.count)) for subset in subsets]
+        parts = [self.nearest_in(subset, queries, min(k, subset.count)) for subset in subsets]
         if len(parts) == 1:
             return parts[0]
         return merge([list(map(tensors.to_host, part)) for part in parts], k)
 
-    def _nearest_in(self, subset: Subset, queries: Any, k: int) -> tuple[Any, Any]:
+    def nearest_in(self, subset: Subset, queries: Any, k: int) -> tuple[Any, Any]:
         return probe(subset, queries, k, self.aim) if self.aim else subset.query(queries, k)
+
+    def as_radii(self, radius: Any, count: int) -> np.ndarray:
+        signed = self.space.metric.name in ("inner_product", "a function")
+        return validation.as_radii(tensors.to_host(radius), count, signed=signed)
 
     def query_radius(self, Q: Any, radius: Any, *, order: Order = "distance") -> RadiusNeighbors:
         by_row, space = validation.is_by_row(order), self.space.on_host
         queries = None if Q is None else space.as_queries(Q)
         count = self.segments.size if queries is None else queries.shape[0]
-        signed = space.metric.name in ("inner_product", "a function")
-        radii = validation.as_radii(tensors.to_host(radius), count, signed=signed)
+        radii = self.as_radii(radius, count)
         subsets, queries = self._to_search(queries, count, 1)
         found = _within(subsets, tensors.to_host(queries), radii, by_row=by_row)
         if Q is None and queries is not None:
             found = found.only(found.indices != self.segments.ids()[found.owners])
-        return RadiusNeighbors(*self._delivered(found, Q))
+        return RadiusNeighbors(*self.delivered(found, Q))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled explanation holds a model's search, from which no row is ever removed."""
         return _rebuilt, (self.rows, self.placement.options, self._mask)
 
-    def _delivered(self, parts: Iterable[Any], Q: Any) -> list[Any]:
+    def delivered(self, parts: Iterable[Any], Q: Any) -> list[Any]:
         device = self.placement.home if Q is None else tensors.device_of(Q)
         return [tensors.on_device(part, device) for part in parts]
 

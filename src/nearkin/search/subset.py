@@ -1,7 +1,7 @@
 """Search some of a segment's rows: those not removed, or those that a query asks for."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,13 @@ from nearkin.search.engines.engine import BatchEngine
 from nearkin.search.execution.planner import Planner
 from nearkin.search.execution.radius import USUAL_K, search_radius
 from nearkin.search.execution.searcher import DeferredQueries, Searcher
+from nearkin.search.records.records import Records
 from nearkin.search.results import UNPLANNED, Answer, Plan, RadiusNeighbors
 from nearkin.search.segment import Segment
+from nearkin.search.validation import common_dtype
 
 _MOST_ROWS = 0.8  # A larger share is worth an engine on all the rows, which later subsets share.
+_KEPT_FILTERS = 8
 
 
 class Subset:
@@ -29,11 +32,12 @@ class Subset:
         self.segment = segment
         self.count = segment.count if mask is None else int(np.count_nonzero(mask))
         self.mask = mask if self.count < segment.count else None
-        self.answerer: Planner | BatchEngine | None = None  # of the latest query
+        self.answerer: Planner | BatchEngine | Plan | None = None  # of the latest query
         self.decision: Decision | None = None  # of the same, if it had a recall
         self.own_planner: Planner | None = None
         self._skipping: tuple[Searcher, Searcher] | None = None
         self._regret = 0.0
+        self._filtered: dict[Hashable, Subset] = {}
 
     def ids(self) -> np.ndarray:
         return self.segment.all_ids()[slice(None) if self.mask is None else self.mask]
@@ -42,7 +46,21 @@ class Subset:
         """`allowed` is a mask over ids."""
         segment, ids = self.segment, self.segment.ids
         mask = allowed[ids : ids + segment.count] if isinstance(ids, int) else allowed[ids]
-        return Subset(segment, mask if self.mask is None else mask & self.mask)
+        return self._within(mask)
+
+    def _within(self, mask: np.ndarray) -> "Subset":
+        return Subset(self.segment, mask if self.mask is None else mask & self.mask)
+
+    def where(self, key: Hashable, mask_for: Callable[[Records], np.ndarray]) -> "Subset":
+        """Return the rows that pass a filter. The latest few are kept, with their engines."""
+        if (subset := self._filtered.get(key)) is None:
+            subset = self._within(mask_for(self.segment.records))
+            # Replacing the whole is safe beside other threads.
+            self._filtered = dict([*self._filtered.items(), (key, subset)][-_KEPT_FILTERS:])
+        return subset
+
+    def answered_by_label(self, field: str) -> None:
+        self.answerer = Plan("brute", f"few rows share a query's {field}")
 
     @property
     def _price(self) -> float:
@@ -65,7 +83,8 @@ class Subset:
 
     def searcher_for(self, count: int, k: int) -> Searcher:
         segment = self.segment
-        if self.mask is not None and not self.own_planner:
+        is_served = segment.planner.is_settled and self.count >= _MOST_ROWS * segment.count
+        if self.mask is not None and not self.own_planner and not is_served:
             share, whole = self.count / segment.count, segment.planner
             self._regret += count * whole.cost * (1 / share - share) / 2
             scan = count * self.count * segment.space.on_host.row_cost
@@ -123,7 +142,8 @@ class Subset:
         decision = self.decision
         if decision and decision.effort:
             return Plan(decision.engine, decision.reason)
-        engine, reason = self.answerer.plan if self.answerer else UNPLANNED
+        answerer = self.answerer or UNPLANNED
+        engine, reason = answerer if isinstance(answerer, Plan) else answerer.plan
         if decision:
             reason += f"; exact, since {decision.reason}"
         why = self.segment.placement.why_on_host
@@ -138,7 +158,9 @@ def compacted(subsets: Sequence[Subset]) -> Subset:
         return subsets[0]
     ids = np.concatenate([subset.ids() for subset in subsets])
     compact = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids
-    return Subset(Segment(subsets[0].segment.placement, _stacked(subsets), compact))
+    kept = [s.segment.records.take(slice(None) if s.mask is None else s.mask) for s in subsets]
+    placement = subsets[0].segment.placement
+    return Subset(Segment(placement, _stacked(subsets), compact, Records.joined(kept)))
 
 
 def _stacked(subsets: Sequence[Subset]) -> Any:
@@ -150,7 +172,7 @@ def _stacked(subsets: Sequence[Subset]) -> Any:
             return sys.modules["torch"].cat(parts)
         return sys.modules["scipy.sparse"].vstack(parts, format="csr")
     shape = sum(subset.count for subset in subsets), first.shape[1]
-    stack = empty_beside(first, shape, np.result_type(*{rows.dtype for rows, _ in tables}))
+    stack = empty_beside(first, shape, common_dtype({rows.dtype for rows, _ in tables}))
     filled = 0
     for rows, mask in tables:
         for some in [slice(None)] if mask is None else pieces(*rows.shape):

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.runtime.limits import free_memory
 from nearkin.runtime.memory_maps import empty_beside
+from nearkin.runtime.tensors import is_bfloat16
 from nearkin.search.kernels.collector import NO_ROW
 from nearkin.search.kernels.gaps import GREATEST
 
@@ -74,7 +75,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         raise ValueError(
             f"row {row} of {name} has {widths[row]} values, but row 0 has {widths[0]}"
         ) from None
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biuf" or is_bfloat16(array):
         check_conversion(values, array, name)
         return array
     if array.dtype.kind not in "OUS" or array.ndim == 0:
@@ -114,8 +115,20 @@ def _exact_cells(given: Any) -> np.ndarray:
 
 
 @functools.cache
-def _least_dtype(dtype: np.dtype) -> type:
+def _least_dtype(dtype: np.dtype) -> Any:
+    if dtype.name in ("int8", "float16", "bfloat16"):
+        return dtype.type
     return next((kind for kind in (np.uint8, np.float32) if np.can_cast(dtype, kind)), np.float64)
+
+
+def common_dtype(dtypes: set[np.dtype]) -> Any:
+    """Return the least dtype that kernels read, and that holds the values of all these."""
+    if len(dtypes) == 1:
+        return next(iter(dtypes))
+    if np.dtype(np.float64) in dtypes:
+        return np.float64
+    halves = {dtype for dtype in dtypes if dtype.itemsize > 1}  # Either holds any byte.
+    return halves.pop() if len(halves) == 1 else np.float32
 
 
 def storage_for(given: np.ndarray, dtype: type | None = None, *, copy: bool) -> np.ndarray:
@@ -142,7 +155,7 @@ def copy_checked(
                 target[...] = source
             except OverflowError:
                 target[...] = np.where(abs(source) < 2**1023, source, np.inf)
-    if source.dtype.kind in "fO" and np.count_nonzero(np.isfinite(target)) < target.size:
+    if source.dtype.kind not in "biu" and np.count_nonzero(np.isfinite(target)) < target.size:
         wrong = np.isinf(target) if gaps else ~np.isfinite(target)
         if wrong.any():
             raise ValueError(

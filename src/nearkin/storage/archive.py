@@ -12,13 +12,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from nearkin.runtime.locks import cached_property
+from nearkin.runtime.memory_maps import OVERRUN, aligned
 from nearkin.storage.atomic import replacing
+from nearkin.storage.digests import digest_of
 from nearkin.storage.format3 import VERSION
 from nearkin.storage.values import decode, encode
 
 _HEADER, _ZIP64 = 30, 20  # bytes before a member's name, and of its 64-bit sizes
 _PADDING = 0xD935  # the extra field that other tools pad with
 _MANIFEST = "nearkin.json"
+_FIRST_DIGESTED = 3  # format
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:
@@ -35,16 +39,25 @@ def _aligned(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 def save(
-    path: str | os.PathLike[str], kind: str, content: dict[str, Any], version: int = 1
+    path: str | os.PathLike[str],
+    kind: str,
+    content: dict[str, Any],
+    version: int = 1,
+    engines: Any = None,
 ) -> None:
-    """`version` is the first format that has all of this content."""
+    """`version` is the first format that has all of this content. `engines` can be done without."""
     arrays: list[np.ndarray] = []
     manifest = {"version": version, "kind": kind, "content": encode(content, arrays, kind)}
+    if engines:
+        manifest["engines"] = encode(engines, arrays, "engines")
+    arrays = [array.astype(array.dtype.newbyteorder("<"), copy=False) for array in arrays]
+    if version >= _FIRST_DIGESTED:
+        manifest["digests"] = list(map(digest_of, arrays))
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):
             with archive.open(_aligned(f"{number}.npy", archive), "w", force_zip64=True) as member:
-                np.save(member, array.astype(array.dtype.newbyteorder("<"), copy=False), False)
+                np.save(member, array, False)
         archive.comment = _seal(archive)
 
 
@@ -74,12 +87,12 @@ def opened(
             if manifest["version"] <= VERSION:
                 if archive.comment != _seal(archive):
                     raise ValueError("its checksum is wrong")
-                yield (
-                    manifest["kind"],
-                    decode(
-                        manifest["content"], lambda n: _array(archive, n, stream if mmap else None)
-                    ),
-                )
+                members = _Members(archive, stream, manifest.get("digests"), mmap=mmap)
+                content = decode(manifest["content"], members.array)
+                if "engines" in manifest:
+                    with contextlib.suppress(Exception):  # They are then built again.
+                        content["engines"] = decode(manifest["engines"], members.engine_array)
+                yield manifest["kind"], content
                 return
         except (MemoryError, ImportError, WrongKind):
             raise
@@ -102,20 +115,61 @@ class WrongKind(ValueError):
     """A sound file that holds something other than what was asked for."""
 
 
-def _array(archive: zipfile.ZipFile, number: int, mapped: BinaryIO | None) -> np.ndarray:
-    listed = archive.getinfo(f"{number}.npy")
-    with archive.open(listed) as member:
-        np.lib.format.read_magic(member)
-        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
-        start = member.tell()
+class _Members:
+    """The arrays of an open file. Each is checked as it is read."""
+
+    def __init__(
+        self, archive: zipfile.ZipFile, stream: BinaryIO, digests: list[str] | None, *, mmap: bool
+    ) -> None:
+        self._archive, self._stream, self._digests, self._mmap = archive, stream, digests, mmap
+
+    def array(self, number: int) -> np.ndarray:
+        start, shape, by_column, dtype = self._layout(number)
+        is_mapped = self._mmap and len(shape) >= 2
+        if self._digests and not is_mapped:
+            return self._checked(number, self._read(start, shape, by_column, dtype))
+        if not self._digests:
+            with self._archive.open(f"{number}.npy") as member:
+                if not is_mapped:
+                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    return array.astype(array.dtype.newbyteorder("="), copy=False)
+                while member.read(2**22):  # which checks the CRC
+                    pass
+        mapped = np.memmap(self._stream, dtype, "r", start, shape, "F" if by_column else "C")
+        return self._checked(number, mapped) if self._digests else mapped
+
+    def engine_array(self, number: int) -> np.ndarray:
+        """A kernel may load a vector across its end, so more memory follows it."""
+        start, shape, by_column, dtype = self._layout(number)
+        size = dtype.itemsize * math.prod(shape)
+        if not self._mmap or by_column or start + size + OVERRUN > len(self._mapped):
+            return self._checked(number, self._read(start, shape, by_column, dtype))
+        return self._checked(number, self._mapped[start : start + size].view(dtype).reshape(shape))
+
+    @cached_property
+    def _mapped(self) -> np.ndarray:
+        return np.asarray(np.memmap(self._stream, np.uint8, "r"))
+
+    def _read(self, start: int, shape: Any, by_column: bool, dtype: np.dtype) -> np.ndarray:
+        room = aligned(dtype.itemsize * math.prod(shape), np.uint8)
+        self._stream.seek(start)
+        self._stream.readinto(room.data)  # type: ignore[attr-defined]
+        return room.view(dtype).reshape(shape, order="F" if by_column else "C")
+
+    def _checked(self, number: int, array: np.ndarray) -> np.ndarray:
+        if not self._digests or digest_of(array) != self._digests[number]:
+            raise ValueError(f"the checksum of array {number} is wrong")
+        return array
+
+    def _layout(self, number: int) -> tuple[int, tuple[int, ...], bool, np.dtype]:
+        """Return where in the file an array's values start, and what its header says of them."""
+        listed = self._archive.getinfo(f"{number}.npy")
+        with self._archive.open(listed) as member:
+            np.lib.format.read_magic(member)
+            shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+            start = member.tell()
         if dtype.hasobject or dtype.itemsize * math.prod(shape) != listed.file_size - start:
             raise ValueError(f"array {number} is not as its header says")
-        if mapped is None or len(shape) < 2:
-            member.seek(0)
-            array = np.lib.format.read_array(member, allow_pickle=False)
-            return array.astype(array.dtype.newbyteorder("="), copy=False)
-        while member.read(2**22):  # which checks the CRC
-            pass
-    mapped.seek(listed.header_offset + _HEADER - 4)
-    start += listed.header_offset + _HEADER + sum(struct.unpack("<HH", mapped.read(4)))
-    return np.memmap(mapped, dtype, "r", start, shape, "F" if by_column else "C")
+        self._stream.seek(listed.header_offset + _HEADER - 4)
+        start += listed.header_offset + _HEADER + sum(struct.unpack("<HH", self._stream.read(4)))
+        return start, shape, by_column, dtype

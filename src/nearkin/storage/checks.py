@@ -62,3 +62,14 @@ def check_array(
     listed = isinstance(values, np.ndarray) and values.shape == (count,)
     require(listed and values.dtype.kind in kinds, what)
     require((np.isfinite(values) & (values >= low) & (values < high)).all(), what)
+
+
+def check_exactly(values: Any, dtype: Any, *shape: int) -> None:
+    """Require the very dtype and shape that a kernel will take for granted."""
+    require(values.dtype == dtype and values.shape == shape and values.flags.c_contiguous, "array")
+
+
+def check_places(values: Any, dtype: Any, count: int, low: int, high: int) -> None:
+    """Require `count` numbers that a kernel will use as places, from `low` and under `high`."""
+    check_exactly(values, dtype, count)
+    require(not count or low <= values.min() <= values.max() < high, "places")

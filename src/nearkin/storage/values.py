@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.tensors import is_tensor, to_host
+from nearkin.runtime.tensors import bfloat16, is_bfloat16, is_tensor, to_host_compactly
 
 # By tag: the type, how it becomes text, and how it comes back.
 _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -23,7 +23,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     """Whatever JSON has no form for becomes an object with one key, which names its type."""
-    value = to_host(value) if is_tensor(value) else value
+    value = to_host_compactly(value) if is_tensor(value) else value
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if type(value) in (type(None), bool, int, str) or (
@@ -31,7 +31,7 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     ):
         return value
     if isinstance(value, list | tuple):
-        plain = all(type(item) is str for item in value)
+        plain = set(map(type, value)) <= {str, int}
         items = list(value) if plain else [encode(item, arrays, place) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, Mapping):
@@ -42,6 +42,8 @@ def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
             items = value.ravel().tolist()
             items = list(map(_or_its_text, items)) if place == "labels" else items
             return {"objects": [list(value.shape), encode(items, arrays, place)]}
+        if isinstance(value, np.ndarray) and is_bfloat16(value):
+            return {"bfloat16": encode(value.view(np.uint16), arrays, place)}
         arrays.append(np.asarray(value))
         return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
     if hasattr(value, "tocsr"):
@@ -68,6 +70,8 @@ def _or_its_text(label: Any) -> Any:
 
 def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
     if isinstance(node, list):
+        if not {list, dict} & set(map(type, node)):
+            return node
         return [decode(item, array) if isinstance(item, list | dict) else item for item in node]
     if not isinstance(node, dict):
         return node
@@ -79,6 +83,8 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
     parts = decode(body, array)
     if tag == "objects":
         return np.fromiter(parts[1], object, len(parts[1])).reshape(parts[0])
+    if tag == "bfloat16":
+        return parts.view(bfloat16())
     if tag == "sparse":
         from scipy.sparse import csr_array
 

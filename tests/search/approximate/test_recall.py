@@ -37,9 +37,10 @@ def test_the_recall_is_met_in_99_of_100_trials():
         )
         rows, queries = embeddings(7000, 1500, columns, seed, topics, dimensions)
         recall, k, metric = rng.choice([0.7, 0.9, 0.95, 0.99]), rng.choice([1, 4, 10, 25]), seed % 3
-        index = Index(rows, METRICS[metric], recall=recall)
+        algorithm = "graph" if seed % 4 == 0 else "auto"
+        index = Index(rows, METRICS[metric], recall=recall, algorithm=algorithm)
         found = index.query(queries, k)
-        probed += index.plan.engine == "probes"
+        probed += index.plan.engine in ("probes", "graph")
         if shared_rows(found, Index(rows, METRICS[metric]).query(queries, k)) < recall:
             short.append(seed)
     assert len(short) <= 1, short
@@ -241,3 +242,18 @@ def test_a_recall_of_one_and_a_radius_are_exact(index, exact):
 def test_a_recall_is_a_share(recall):
     with pytest.raises(ValueError, match="recall must be"):
         Index(X, recall=recall)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_graph_keeps_the_same_contract(metric):
+    index, exact = Index(X, metric, recall=0.9, algorithm="graph"), Index(X, metric)
+    for queries, among in ((X[:1500], None), (Q, MASKS["one side"]), (Q, None)):
+        found = index.query(queries, 10, among=among)
+        assert shared_rows(found, exact.query(queries, 10, among=among)) >= 0.9
+        assert_sound(found, X, queries, metric)
+    assert index.plan.engine == "graph"
+    other = Index(X, metric, recall=0.9, algorithm="graph", n_jobs=1)
+    for place in (700, 3):
+        assert_same_bits(other.query(Q[place], 10), [part[[place]] for part in found])
+    with pytest.raises(ValueError, match="needs a recall"):
+        Index(X, algorithm="graph")

@@ -9,11 +9,11 @@ from support.devices import DEVICE
 from support.oracle import assert_nearest, assert_same_bits
 from support.shapes import make
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.runtime.tensors import to_host
 from nearkin.search.engines.catalogue import BATCH_ENGINES, FILTERS, SCANS
 from nearkin.search.engines.engine import Corpus
 from nearkin.search.execution.searcher import Searcher
-from nearkin.search.kernels.structs import aligned
 from nearkin.search.options import IndexOptions, Placement
 from nearkin.search.repeats import NO_COPIES
 from nearkin.search.spaces.catalogue import space_for

@@ -47,12 +47,14 @@ for metric in METRICS:
     X, Q = make("mixed scales", 3000, 40, 70)
     for searcher in searchers(X, *metric).values():
         digest.update(b"".join(part.tobytes() for part in searcher.search(Q, 30, 2)))
-for columns, metric in ((136, "euclidean"), (121, "cosine"), (150, "inner_product")):
+for columns, metric, how in ((136, "l2", "auto"), (121, "cosine", "graph"), (150, "ip", "auto")):
     X, Q = embeddings(7000, 300, columns)
-    index = Index(X, metric, recall=0.8)
+    index = Index(X, metric, recall=0.8, algorithm=how)
     digest.update(b"".join(part.tobytes() for part in index.query(Q, 5)))
     digest.update(index.plan.reason.encode())
-    assert index.plan.engine == "probes"
+    assert index.plan.engine in ("probes", "graph")
+for rows, metric in ((X > 0, "hamming"), (X.astype("float16"), "l2")):
+    digest.update(b"".join(part.tobytes() for part in Index(rows, metric).query(rows[:99], 5)))
 print(digest.hexdigest())
 """
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.runtime.threads import for_each, share, slices
 from nearkin.search.engines.engine import Arrays, Corpus
 from nearkin.search.engines.partition import aligned_beside, framed, sample_of
 from nearkin.search.kernels.codes import GROUP, STAGE, Range, encoder
 from nearkin.search.kernels.estimates import Coded, PointCoder, Tiled, code_points, fill_tiles
 from nearkin.search.kernels.frames import Frame, Points, gather
-from nearkin.search.kernels.structs import Callback, aligned, launch
+from nearkin.search.kernels.structs import Callback, launch
 from nearkin.search.kernels.tiles import (
     Coding,
     Tiles,
@@ -20,6 +21,7 @@ from nearkin.search.kernels.tiles import (
     scorer,
     tiles_over,
 )
+from nearkin.storage.checks import check_exactly, check_places, require
 
 FILLING = -1  # the row at a position that holds none
 _CENTRE_SAMPLE = 512
@@ -91,6 +93,19 @@ def in_tiles(coded: Coded, columns: int, rows: np.ndarray, threads: int) -> Arra
 
     for_each(slices(count, GROUP * (1 + _TASK_BYTES // (GROUP * coded.width))), threads, fill)
     return arrays
+
+
+def check_tiles(arrays: Arrays, columns: int, row_count: int) -> None:
+    """Refuse stored arrays that a kernel could not read safely."""
+    count, (words, _, spans) = len(arrays["rows"]), row_shape(Coding.BYTES, columns)
+    check_places(arrays["rows"], np.int32, count, FILLING, row_count)
+    check_exactly(arrays["codes"], np.uint8, count * 4 * words)
+    check_exactly(arrays["totals"], np.int32, count * spans)
+    check_exactly(arrays["steps"], np.float32, count)
+    check_exactly(arrays["squares"], np.float32, count)
+    is_row, squares = arrays["rows"] != FILLING, arrays["squares"]
+    require(count and count % GROUP == 0 and np.isfinite(arrays["steps"]).all(), "tiles")
+    require(np.isfinite(squares[is_row]).all() and np.isnan(squares[~is_row]).all(), "filling")
 
 
 def _tiles(arrays: Arrays, columns: int) -> Tiles:

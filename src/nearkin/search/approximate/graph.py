@@ -1,7 +1,6 @@
 """The engine that walks a graph of near rows. It is slow to build, and best on single queries."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from nearkin.search.kernels.graph import DEGREE, SEEDS, Pruner, Walker, prune, w
 from nearkin.search.kernels.shortlists import Shortlists, ordering, shortlists_for
 from nearkin.search.kernels.structs import Callback
 from nearkin.search.repeats import NO_COPIES
+from nearkin.storage.checks import check_exactly, check_places
 
 _CANDIDATES = 40  # near rows, from which a row's first links are chosen
 _EFFORT = 1.0  # of the probes that find them; a graph mends most of what they miss
@@ -120,7 +120,7 @@ def _seeds(cells: Arrays, spare: int) -> np.ndarray:
 
 class GraphBuilder(ProbeBuilder):
     name = GraphEngine.name
-    engine: Any = GraphEngine
+    engine = GraphEngine
 
     def build_arrays(self, corpus: Corpus) -> Arrays:
         frame, coded = code_corpus(corpus)
@@ -137,3 +137,11 @@ class GraphBuilder(ProbeBuilder):
             "steps": coded.steps,
             "squares": coded.squares,
         }
+
+    def _check_rows(self, corpus: Corpus, arrays: Arrays, cell_count: int) -> None:
+        count = len(corpus.points.values)
+        check_places(arrays["seeds"].ravel(), np.int32, cell_count * SEEDS, 0, count)
+        check_places(arrays["links"].ravel(), np.int32, count * DEGREE, 0, count)
+        check_exactly(arrays["codes"], np.uint8, count * corpus.frame.width)
+        check_exactly(arrays["steps"], np.float32, count)
+        check_exactly(arrays["squares"], np.float32, count)

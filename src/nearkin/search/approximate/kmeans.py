@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.memory_maps import empty_beside
+from nearkin.runtime.memory_maps import aligned, empty_beside
 from nearkin.runtime.threads import for_each, share, slices
 from nearkin.search.approximate.coding import FILLING, code_all, in_tiles, tiled_over
 from nearkin.search.engines.engine import Arrays
@@ -21,7 +21,7 @@ from nearkin.search.kernels.centres import (
 from nearkin.search.kernels.codes import GROUP
 from nearkin.search.kernels.estimates import Coded, Tiled
 from nearkin.search.kernels.frames import Frame, points_of
-from nearkin.search.kernels.structs import Callback, aligned, launch
+from nearkin.search.kernels.structs import Callback, launch
 from nearkin.search.kernels.tiles import BLOCK, QUERIES
 
 _ROUNDS = (8, 16, 32)  # rows for each centre, in each round of training

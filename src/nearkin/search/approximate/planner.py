@@ -3,6 +3,7 @@
 No decision looks at the queries that are asked, or at the CPU, so that answers repeat.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -25,6 +26,7 @@ from nearkin.search.kernels.collector import STEPS, VERIFIED
 from nearkin.search.repeats import distinct_rows
 from nearkin.search.results import Answer, recalls, without_own
 from nearkin.search.spaces.space import Space
+from nearkin.storage.checks import require
 
 # Finds the k nearest rows to some queries, exactly.
 ExactSearch = Callable[[Any, int], Answer]
@@ -52,7 +54,7 @@ class _Pilots:
     def __init__(self, source: Any, own: np.ndarray | None) -> None:
         """The queries are the rows of `source`. If they are stored rows, `own` lists them."""
         self._source, self.own = source, own
-        self._truth: Answer = np.empty((0, 0)), np.empty((0, 0), np.int64)
+        self.truth: Answer = np.empty((0, 0)), np.empty((0, 0), np.int64)
         self.size = len(source if own is None else own)
 
     def queries(self, count: int) -> np.ndarray:
@@ -63,13 +65,12 @@ class _Pilots:
         return k + (self.own is not None)
 
     def recalls(self, found: Answer, unaided: Answer, k: int) -> list[np.ndarray]:
-        """Return each pilot's recall and, if it is a stored row, also that without itself, which
-        is taken from the `unaided` answer.
+        """Return each pilot's recall, and for stored rows also the `unaided` one without itself.
 
-        Under inner products, a row can be the hardest of its own neighbours to find.
+        Both count, since under inner products a row can be the hardest of its neighbours to find.
         """
         count = len(found[0])
-        truth = [part[:count] for part in self._truth]
+        truth = [part[:count] for part in self.truth]
         as_asked = recalls([part[:, :k] for part in found], truth)
         if self.own is None:
             return [as_asked]
@@ -77,10 +78,10 @@ class _Pilots:
         return [as_asked, recalls(without_own(own, *unaided), without_own(own, *truth))]
 
     def learn_truth(self, exact: ExactSearch, count: int, k: int, row_count: int) -> None:
-        known, depth = self._truth[0].shape
+        known, depth = self.truth[0].shape
         if known < count or depth < self.depth(k):
             deeper = max(_LEAST_DEPTH, depth, 1 << (self.depth(k) - 1).bit_length())
-            self._truth = exact(self.queries(max(known, count)), min(deeper, row_count))
+            self.truth = exact(self.queries(max(known, count)), min(deeper, row_count))
 
 
 def why_exact(space: Space) -> str | None:
@@ -154,12 +155,37 @@ class ProbePlanner:
                         vars(self).pop("engine", None)  # Its memory would be held in vain.
         return self._decisions[key]
 
+    def look_ahead(self, k: int) -> None:
+        """Find the pilots' true neighbours in one search, for calibrations up to this k."""
+        count = min(self._own_pilots.size, calibration.pilot_count(self._recall, k, self._outlay))
+        with self._lock.here(), contextlib.suppress(ValueError):  # A calibration will say why.
+            self._own_pilots.learn_truth(self._exact, count, k, self._row_count)
+
     def searcher_for(self, decision: Decision, depth: int = 0) -> Searcher:
         """Under a mask, it takes its answers from among the `depth` nearest rows."""
         assert decision.effort
         if (key := (decision.effort, depth)) not in self._searchers:
             self._searchers[key] = self._searcher(decision.effort, decision.cost, depth)
         return self._searchers[key]
+
+    def to_stored(self) -> dict[str, Any]:
+        with self._lock.here():
+            return {
+                "arrays": self.engine.arrays if "engine" in vars(self) else None,
+                "decisions": [(*key, tuple(decision)) for key, decision in self._decisions.items()],
+                "truth": self._own_pilots.truth,
+            }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        """Take up what `to_stored` gave for the same rows, or else raise and stay as it is."""
+        decisions = {(k, digest): Decision(*each) for k, digest, each in stored["decisions"]}
+        require(all(0 < (each.effort or 1) < 2**20 for each in decisions.values()), "effort")
+        distances, rows = stored["truth"]
+        if stored["arrays"]:
+            builder = self._builder(NO_ROWS, 0)
+            builder.check(self._corpus, stored["arrays"])
+            self.engine = builder.assemble(self._corpus, stored["arrays"])
+        self._decisions, self._own_pilots.truth = decisions, (distances, rows)
 
     def _calibrated(self, k: int, examples: Examples | None) -> Decision:
         corpus = self._corpus

@@ -1,11 +1,14 @@
 """The engine that probes a few cells for each query. It is quick to build, and best on batches."""
 
 import dataclasses
+from typing import Any, ClassVar
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.search.approximate import kmeans
 from nearkin.search.approximate.coding import (
+    check_tiles,
     code_corpus,
     in_tiles,
     tiled_over,
@@ -22,8 +25,9 @@ from nearkin.search.kernels.frames import Frame
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.probes import Probe, probe_cells
 from nearkin.search.kernels.shortlists import Shortlists, ordering, shortlists_for
-from nearkin.search.kernels.structs import Callback, aligned
+from nearkin.search.kernels.structs import Callback
 from nearkin.search.kernels.tiles import BLOCK, QUERIES
+from nearkin.storage.checks import check_exactly, check_places, require
 
 _FEW_CELLS, _FEW_DIMENSIONS, _TREE_COLUMNS = 4, 6, 31
 
@@ -83,7 +87,7 @@ class ProbeEngine(ShortlistEngine):
 @dataclasses.dataclass(frozen=True)
 class ProbeBuilder(EngineBuilder[ShortlistEngine]):
     name = ProbeEngine.name
-    engine = ProbeEngine
+    engine: ClassVar[Any] = ProbeEngine
     training: np.ndarray  # the rows that may place the centres, in a random order
     cell_count: int
 
@@ -97,3 +101,17 @@ class ProbeBuilder(EngineBuilder[ShortlistEngine]):
         cells = kmeans.fill_cells(corpus.rows, centres.place(coded, corpus.rows, spill=True), count)
         tiles = in_tiles(coded, points.columns, cells["rows"], threads)
         return cells | tiles | {"centre": frame.centre, "centres": centres.arrays}
+
+    def check(self, corpus: Corpus, arrays: Arrays) -> None:
+        check_exactly(arrays["centre"], np.float64, corpus.frame.width)
+        count = len(arrays["centres"]["rows"])
+        check_tiles(arrays["centres"], corpus.points.columns, count)
+        require(arrays["centres"]["rows"].min() >= 0, "centres")
+        self._check_rows(corpus, arrays, count)
+
+    def _check_rows(self, corpus: Corpus, arrays: Arrays, cell_count: int) -> None:
+        check_tiles(arrays, corpus.points.columns, len(corpus.points.values))
+        firsts, end = arrays["firsts"], len(arrays["rows"]) + 1
+        check_places(firsts, np.int64, cell_count + 1, 0, end)
+        check_places(arrays["sizes"], np.int64, cell_count, 0, end)
+        require(not (firsts % GROUP).any() and (np.diff(firsts) >= 0).all(), "cells")

@@ -14,8 +14,8 @@ from distributed import SchedulerPlugin, get_client, stealing
 from nearkin.search import alignment, validation
 from nearkin.search.distributed.shards import Found, Shard, merged
 from nearkin.search.options import IndexOptions
-from nearkin.search.protocol import Order, Search, measure_recall
-from nearkin.search.results import Neighbors, RadiusNeighbors
+from nearkin.search.protocol import Order, Search
+from nearkin.search.results import Neighbors, RadiusNeighbors, mean_recall
 
 _FAN = 8  # partial answers that one task merges
 _QUERY_BYTES = 2**23  # in a block of queries that come from the client
@@ -194,7 +194,7 @@ class ClusterIndex(Search):
 
     def recall_on(self, Q: Any, k: int) -> float:
         """As `Index.recall_on`."""
-        return measure_recall(self, Q, k)
+        return mean_recall(self.query(Q, k), self.exact().query(Q, k))
 
     def calibrate(self, Q: Any) -> None:
         """As `Index.calibrate`."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nearkin.search.engines.engine import Arrays, Corpus, EngineBuilder, KernelEngine
-from nearkin.search.kernels.brute import Sweep, search_all
+from nearkin.search.kernels.brute import LabelSweep, Sweep, search_all, search_labelled
 from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.structs import Struct
 
@@ -21,6 +21,15 @@ class BruteEngine(KernelEngine):
         rows = self.corpus.rows
         block = max(64, 2**15 // self.corpus.space.table.columns)
         return search_all, Sweep(found, verifier(found), rows, len(rows), block)
+
+
+class LabelEngine(KernelEngine):
+    """Measures the rows that share a query's first label. Its arrays list the rows by label."""
+
+    name = "brute"
+
+    def kernel(self, found: Collector) -> tuple[Any, Struct]:
+        return search_labelled, LabelSweep(found, verifier(found), **self.arrays)
 
 
 class BruteBuilder(EngineBuilder[KernelEngine]):

@@ -1,5 +1,6 @@
 """Every engine, by its role. Where several in a list would do, the first is taken."""
 
+from nearkin.search.engines.bits import BitBuilder
 from nearkin.search.engines.brute import BruteBuilder
 from nearkin.search.engines.cells import CellBuilder
 from nearkin.search.engines.device.builder import TensorBuilder
@@ -13,6 +14,6 @@ BATCH_ENGINES = (TensorBuilder(),)
 FILTERS = (TreeBuilder(), CellBuilder())
 
 # These serve until then, and where no filter can work.
-SCANS = (PostingsBuilder(), BruteBuilder())
+SCANS = (PostingsBuilder(), BitBuilder(), BruteBuilder())
 
 ALGORITHMS = ("auto", BruteBuilder.name, *(each.name for each in (*FILTERS, *BATCH_ENGINES)))

@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.runtime.threads import share, slices
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Arrays, Corpus, FilterBuilder, KernelEngine
-from nearkin.search.engines.partition import Partition, aligned_beside, cut_regions, exact_points
+from nearkin.search.engines.partition import (
+    Partition,
+    aligned_beside,
+    check_partition,
+    cut_regions,
+    exact_points,
+)
 from nearkin.search.kernels.cells import FACTS, Scan, search_cells
 from nearkin.search.kernels.codes import (
     GRID_OFFSET,
@@ -27,7 +34,7 @@ from nearkin.search.kernels.frames import EDGE, Norm, Points, gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.pending import Pending, settle
 from nearkin.search.kernels.screen import code_query, screen_rows
-from nearkin.search.kernels.structs import Callback, Struct, aligned
+from nearkin.search.kernels.structs import Callback, Struct
 from nearkin.search.kernels.tiles import (
     BLOCK,
     QUERIES,
@@ -39,6 +46,7 @@ from nearkin.search.kernels.tiles import (
     scorer,
     tiles_over,
 )
+from nearkin.storage.checks import check_exactly, check_places, require
 
 _CODINGS = {Norm.SUM: Coding.SUMS, Norm.SQUARES: Coding.BYTES, Norm.MAXIMUM: Coding.MAXIMA}
 _BY_CELL = ("centres", "boxes", "grids", "firsts", "sizes")
@@ -65,15 +73,19 @@ def _place_frames(cells: Cells, points: Points, some: slice) -> None:
         cells.grids[some] = np.clip(extents * (1.2 / GRID_TOP), 1 / EDGE, EDGE)
 
 
+def _firsts(sizes: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(-(-sizes // GROUP) * GROUP))
+
+
 def _empty_cells(corpus: Corpus, coding: Coding, sizes: np.ndarray) -> Arrays:
-    width, ends = corpus.frame.width, np.cumsum(-(-sizes // GROUP) * GROUP)
-    positions, (words, _, spans) = int(ends[-1]), row_shape(coding, corpus.points.columns)
+    width, firsts = corpus.frame.width, _firsts(sizes)
+    positions, (words, _, spans) = int(firsts[-1]), row_shape(coding, corpus.points.columns)
     code_bytes = positions * words * coding.word_bytes
     return {name: aligned(positions, np.float32) for name in _BY_POSITION} | {
         "centres": aligned(len(sizes) * width, np.float64).reshape(-1, width),
         "boxes": np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), width), len(sizes)),
         "grids": np.ones(len(sizes)),
-        "firsts": np.append(0, ends),
+        "firsts": firsts,
         "sizes": sizes,
         "rows": aligned(positions, np.int32),
         "codes": aligned_beside(corpus.points.values, code_bytes, np.uint8),
@@ -119,8 +131,8 @@ class CellEngine(KernelEngine):
 
     def __init__(self, corpus: Corpus, arrays: Arrays, coding: Coding) -> None:
         super().__init__(corpus, arrays)
-        self._fine = coding is Coding.FINE
-        self.description = f"{16 if self._fine else 8}-bit codes"
+        self.fine = coding is Coding.FINE
+        self.description = f"{16 if self.fine else 8}-bit codes"
         self.partition = Partition(arrays)
         self._cells, tiles = _structs(corpus, coding, arrays)
         self._encode = encoder(coding, corpus.frame.width)
@@ -135,12 +147,12 @@ class CellEngine(KernelEngine):
         return work < 0.9 * len(self.corpus.rows) + _CELL
 
     def thinned(self, rows: np.ndarray) -> KernelEngine:
-        return CellBuilder(self._fine).build(dataclasses.replace(self.corpus, rows=rows))
+        return CellBuilder(self.fine).build(dataclasses.replace(self.corpus, rows=rows))
 
     def kernel(self, found: Collector) -> tuple[Any, Struct]:
         assert self.partition
         cells, slots = self._cells, len(found.held)
-        room, stride = 2 * BLOCK + 6 * found.k, cells.width * (1 + self._fine)
+        room, stride = 2 * BLOCK + 6 * found.k, cells.width * (1 + self.fine)
         capacity = room + BLOCK + 2 * STRIDE
         pending = Pending(
             found,
@@ -214,6 +226,27 @@ class CellBuilder(FilterBuilder):
         arrays = _empty_cells(corpus, self._coding(corpus), np.diff(edges))
         _fill(*_structs(corpus, self._coding(corpus), arrays), corpus, order, edges)
         return regions | arrays
+
+    def check(self, corpus: Corpus, arrays: Arrays) -> None:
+        coding, width, sizes = self._coding(corpus), corpus.frame.width, arrays["sizes"]
+        check_places(sizes, sizes.dtype, len(sizes), 0, len(corpus.rows) + 1)
+        check_partition(arrays, corpus.points.columns, len(sizes))
+        check_exactly(arrays["firsts"], np.int64, len(sizes) + 1)
+        require(
+            np.array_equal(arrays["firsts"], _firsts(sizes)) and sizes.dtype.kind == "i", "cells"
+        )
+        positions, (words, _, spans) = (
+            arrays["firsts"][-1],
+            row_shape(coding, corpus.points.columns),
+        )
+        check_places(arrays["rows"], np.int32, positions, 0, len(corpus.points.values))
+        for name in _BY_POSITION:
+            check_exactly(arrays[name], np.float32, positions)
+        check_exactly(arrays["centres"], np.float64, len(sizes), width)
+        check_exactly(arrays["boxes"], np.float32, 2 * len(sizes) * width)
+        check_exactly(arrays["grids"], np.float64, len(sizes))
+        check_exactly(arrays["codes"], np.uint8, positions * words * coding.word_bytes)
+        check_exactly(arrays["totals"], np.int32, positions * spans * (coding is Coding.BYTES))
 
     def assemble(self, corpus: Corpus, arrays: Arrays) -> KernelEngine:
         return CellEngine(corpus, arrays, self._coding(corpus))

@@ -129,6 +129,10 @@ class EngineBuilder(abc.ABC, Generic[Built]):
         """Make an engine of arrays that were built for the same corpus, now or earlier."""
         return self.engine(corpus, arrays)
 
+    def check(self, corpus: Corpus, arrays: Arrays) -> None:
+        """Refuse stored arrays that a kernel could not read safely. By default none are stored."""
+        raise ValueError(f"{self.name} is always built anew")
+
     def build(self, corpus: Corpus) -> Built:
         return self.assemble(corpus, self.build_arrays(corpus))
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.memory_maps import zeros_in_file
+from nearkin.runtime.memory_maps import aligned, zeros_in_file
 from nearkin.runtime.threads import for_each, slices
 from nearkin.search.kernels.frames import Frame, Points, gather, padded
 from nearkin.search.kernels.splits import Cuts, Router, Routing, Splitter, deal, route, split
-from nearkin.search.kernels.structs import aligned, launch
+from nearkin.search.kernels.structs import launch
+from nearkin.storage.checks import check_exactly, check_places, require
 
 _SAMPLE_PER_REGION = 24
 
@@ -77,6 +78,18 @@ def cut_regions(
     begins = splitter.depths > 0
     regions = (np.cumsum(begins) - 1)[arrays["starts"]].astype(np.int32)
     return arrays | {"regions": regions, "depths": splitter.depths[begins]}
+
+
+def check_partition(arrays: dict[str, np.ndarray], columns: int, regions: int) -> None:
+    """Refuse stored arrays that a kernel could not read safely."""
+    nodes = len(children := arrays["children"])
+    check_places(arrays["axes"], np.int32, nodes, 0, columns)
+    check_places(arrays["regions"], np.int32, nodes, 0, regions)
+    check_places(children, np.int32, nodes, 0, nodes)
+    check_exactly(arrays["cuts"], np.float64, nodes)
+    is_leaf = (children == np.arange(nodes)) & (arrays["cuts"] == np.inf)
+    leads_on = (children > np.arange(nodes)) & (children < nodes - 1)
+    require(nodes and (is_leaf | leads_on).all() and len(arrays["depths"]) == regions, "cuts")
 
 
 class Partition:

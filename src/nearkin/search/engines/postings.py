@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Arrays, Corpus, EngineBuilder, KernelEngine
 from nearkin.search.engines.partition import unit_scale
@@ -12,7 +13,7 @@ from nearkin.search.kernels.formulas import Formula
 from nearkin.search.kernels.frames import EDGE, Norm
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.postings import GROUP, Key, Pass, Postings, search_postings
-from nearkin.search.kernels.structs import Struct, aligned
+from nearkin.search.kernels.structs import Struct
 from nearkin.search.spaces.metrics import Metric
 from nearkin.search.spaces.space import Space
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.runtime.memory_maps import empty_beside
+from nearkin.runtime.memory_maps import aligned, empty_beside
 from nearkin.runtime.threads import for_each, slices
 from nearkin.search.engines.partition import aligned_beside, framed, sample_of
 from nearkin.search.kernels.codes import Range, encoder
@@ -12,8 +12,9 @@ from nearkin.search.kernels.collector import Collector
 from nearkin.search.kernels.frames import FLOOR, Frame, Points, points_of
 from nearkin.search.kernels.products import PANEL, ROWS, multiply, orthonormalise, product_rounding
 from nearkin.search.kernels.screen import RowCodes, Screen, code_rows
-from nearkin.search.kernels.structs import aligned, launch
+from nearkin.search.kernels.structs import launch
 from nearkin.search.kernels.tiles import LINE, Coding
+from nearkin.storage.checks import check_exactly, require
 
 _SAMPLE = 1020
 _PROBES = 48
@@ -54,29 +55,63 @@ def _squares(table: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", table, table)
 
 
+def _empty_arrays(points: Points, frame: Frame, basis: np.ndarray) -> dict[str, np.ndarray]:
+    count = len(points.values)
+    coded = count * (points.columns in _SCREENED)
+    return {
+        "basis": basis,
+        "sketches": empty_beside(points.values, (count, len(basis)), np.float32),
+        "codes": aligned_beside(points.values, coded * frame.width, np.int8),
+        "facts": np.empty((coded, 4), np.float32),
+    }
+
+
+def check_sketch(points: Points, frame: Frame, arrays: dict[str, np.ndarray]) -> None:
+    """Refuse stored arrays that a kernel could not read safely."""
+    count, width = len(points.values), len(arrays["basis"])
+    coded = count * (points.columns in _SCREENED)
+    require(0 < width <= points.columns, "width")
+    check_exactly(arrays["basis"], np.float32, width, frame.width)
+    check_exactly(arrays["sketches"], np.float32, count, width)
+    check_exactly(arrays["codes"], np.int8, coded * frame.width)
+    check_exactly(arrays["facts"], np.float32, coded, 4)
+
+
 class Sketch:
     """The sketches of all points, and, if they are wide, their full codes for a second look."""
 
-    def __init__(self, points: Points, frame: Frame, basis: np.ndarray, threads: int) -> None:
-        """`basis` has a row for each coordinate. Its rows need only be roughly orthonormal."""
+    def __init__(
+        self,
+        points: Points,
+        frame: Frame,
+        basis: np.ndarray,
+        threads: int,
+        arrays: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        """`basis` has a row for each coordinate. Its rows need only be roughly orthonormal.
+
+        `arrays` are those of an earlier sketch of the same points.
+        """
         self.width, self._frame, self._panels = len(basis), frame, _panels(basis.T)
         overlaps = abs(_product(basis, basis.T, threads)).sum(axis=0, dtype=np.float64).max()
         growth = math.sqrt(max(1, overlaps) * (1 + self.width * product_rounding(frame.width)))
         self._error = growth * (1 + math.sqrt(self.width)) * product_rounding(frame.width)
         self.stretch = frame.scale * (growth + self._error)
 
-        every = np.arange(len(points.values), dtype=np.int32)
-        width = frame.width
         self._columns = points.columns
-        sketches = empty_beside(points.values, (len(every), self.width), np.float32)
+        self.arrays = arrays or _empty_arrays(points, frame, basis)
+        self.points = points_of(self.arrays["sketches"])
         self._coded = None
         if points.columns in _SCREENED:
             self._coded = RowCodes(
-                frame,
-                points.columns,
-                aligned_beside(points.values, len(every) * width, np.int8),
-                np.empty((len(every), 4), np.float32),
+                frame, points.columns, self.arrays["codes"], self.arrays["facts"]
             )
+        if not arrays:
+            self._fill(points, threads)
+
+    def _fill(self, points: Points, threads: int) -> None:
+        frame, width, sketches = self._frame, self._frame.width, self.arrays["sketches"]
+        every = np.arange(len(points.values), dtype=np.int32)
         encode = encoder(Coding.BYTES, width, Range.UNTILED)
         ones = (np.arange(width + LINE) < width).astype(np.uint8)
 
@@ -89,7 +124,6 @@ class Sketch:
                 )
 
         for_each(slices(len(every), ROWS * (1 + 2**17 // (ROWS * width))), threads, fill)
-        self.points = points_of(sketches)
 
     def map_queries(self, queries: np.ndarray, points: np.ndarray, slacks: np.ndarray) -> None:
         every = np.arange(len(queries), dtype=np.int32)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.runtime.threads import pieces, share, slices
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Arrays, Corpus, FilterBuilder, KernelEngine
@@ -15,7 +16,7 @@ from nearkin.search.kernels.collector import Collector, verifier
 from nearkin.search.kernels.frames import gather, rounding
 from nearkin.search.kernels.ordering import STRIDE
 from nearkin.search.kernels.splits import split
-from nearkin.search.kernels.structs import Callback, Struct, aligned, launch
+from nearkin.search.kernels.structs import Callback, Struct, launch
 from nearkin.search.kernels.tree import FAN, LEAF, Tree, Walk, search_tree
 from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
 from nearkin.search.kernels.tree_far import FarWalk, search_tree_from_afar

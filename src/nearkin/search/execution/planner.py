@@ -3,19 +3,21 @@
 import dataclasses
 import math
 import operator
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from nearkin.runtime.locks import Lock
 from nearkin.search.engines import costs
 from nearkin.search.engines.catalogue import FILTERS, SCANS
+from nearkin.search.engines.cells import CellBuilder, CellEngine
 from nearkin.search.engines.engine import Corpus, EngineBuilder, FilterBuilder, KernelEngine
 from nearkin.search.engines.partition import sample_of
-from nearkin.search.engines.sketch import Sketch, Spectrum, effective_columns
+from nearkin.search.engines.sketch import Sketch, Spectrum, check_sketch, effective_columns
 from nearkin.search.execution.fallbacks import Fallbacks
 from nearkin.search.execution.searcher import DeferredQueries, Searcher
 from nearkin.search.kernels.frames import MOST_COLUMNS, Norm
 from nearkin.search.repeats import NO_COPIES, distinct_rows
 from nearkin.search.results import UNPLANNED, Plan
+from nearkin.storage.checks import require
 
 _COST = operator.attrgetter("cost")
 _PILOTS = 12
@@ -24,6 +26,7 @@ _SKETCH_WIDTHS = (4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 256, 384)
 _SKETCH_QUERIES = 512  # fewer do not repay the projection of every row
 _SKETCH_ROWS = 8192
 _SKETCH_COLUMNS = 32
+_ROWS_FOR_A_QUERY = 16  # A segment that is larger lasts longer, before a change joins it.
 
 
 class _Trial(NamedTuple):
@@ -48,7 +51,8 @@ class Planner:
         self._automatic = algorithm == "auto"
         self._filters = [each for each in FILTERS if algorithm in ("auto", each.name)]
         self._lock = Lock()
-        self._seen = self._next_review = 0
+        self._seen = 0
+        self._next_review: float = 0
         self._distinct: Corpus | None = None  # what the filters hold
         self._next_copy = NO_COPIES
         self._searcher: Searcher | None = None
@@ -74,13 +78,52 @@ class Planner:
     def is_built(self) -> bool:
         return self._searcher is not None
 
+    @property
+    def is_settled(self) -> bool:
+        return self._next_review == math.inf
+
+    def settle(self, k: int) -> None:
+        """Invest now as a long run of queries would, and never again."""
+        with self._lock.here():
+            if not self.is_settled:
+                self._seen = max(self._seen, 1, len(self._whole.rows) // _ROWS_FOR_A_QUERY)
+                self._review(self._seen, k)
+                self._next_review = math.inf
+
+    def to_stored(self) -> dict[str, Any] | None:
+        """Cells are worth saving. Any other engine is built about as fast as it is read."""
+        if not (self._searcher and isinstance(engine := self._searcher.engine, CellEngine)):
+            return None
+        return {
+            "fine": engine.fine,
+            "arrays": engine.arrays,
+            "sketch": engine.corpus.sketch and engine.corpus.sketch.arrays,
+            "cost": self._searcher.cost,
+            "reason": self._plan.reason,
+        }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        """Take up what `to_stored` gave for the same rows, or else raise and stay unsettled."""
+        corpus, builder = self._find_distinct(), CellBuilder(stored["fine"] is True)
+        if arrays := stored["sketch"]:
+            check_sketch(corpus.points, corpus.frame, arrays)
+            sketch = Sketch(corpus.points, corpus.frame, arrays["basis"], corpus.threads, arrays)
+            corpus = dataclasses.replace(corpus, sketch=sketch)
+        builder.check(corpus, stored["arrays"])
+        require(0 < stored["cost"] < math.inf and self._whole.space.has_points, "cost")
+        engine = builder.assemble(corpus, stored["arrays"])
+        self._plan = Plan(engine.name, str(stored["reason"]))
+        self._searcher = Searcher(engine, self._next_copy, stored["cost"])
+        self._next_review = math.inf
+
     def searcher_for(self, count: int, k: int) -> Searcher:
         self._seen += count  # a race can only put a review off
         if self._seen >= self._next_review or not self._searcher:
             with self._lock.here():
-                # A caller who has come back is likely to come back again.
-                self._review(count + 16 * (self._seen - count), k)
-                self._next_review = 2 * self._seen
+                if not self.is_settled:
+                    # A caller who has come back is likely to come back again.
+                    self._review(count + 16 * (self._seen - count), k)
+                    self._next_review = 2 * self._seen
         assert self._searcher
         return self._searcher
 
@@ -98,15 +141,10 @@ class Planner:
             return self._fallbacks.searcher_for(outrun, deferred, most)
 
     def _review(self, expected: int, k: int) -> None:
-        if not self._distinct:
-            if reason := self._reason_to_scan(expected):
-                self._keep_scanning(reason)
-                return
-            whole = self._whole
-            rows, self._next_copy = distinct_rows(whole.space.rows, whole.rows, whole.threads)
-            self._distinct = dataclasses.replace(whole, rows=rows)
-            self._fallbacks = None
-        corpus = self._distinct
+        if not self._distinct and (reason := self._reason_to_scan(expected)):
+            self._keep_scanning(reason)
+            return
+        corpus = self._find_distinct()
         if self._automatic and not self._sketch_weighed and self._seen >= _SKETCH_QUERIES:
             if trial := self._try_sketch(corpus, expected, k):
                 self._adopt(trial)
@@ -116,6 +154,14 @@ class Planner:
             self._describe(self._searcher.engine, "too few queries so far to repay a trial")
         if not self._piloted and expected * self._searcher.cost > costs.PILOTS:
             self._adopt(self._cheapest(corpus, self._searcher))
+
+    def _find_distinct(self) -> Corpus:
+        if not self._distinct:
+            whole = self._whole
+            rows, self._next_copy = distinct_rows(whole.space.rows, whole.rows, whole.threads)
+            self._distinct = dataclasses.replace(whole, rows=rows)
+            self._fallbacks = None
+        return self._distinct
 
     def _reason_to_scan(self, expected: int) -> str | None:
         space, rows = self._whole.space, len(self._whole.rows)

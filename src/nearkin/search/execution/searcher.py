@@ -13,6 +13,7 @@ from nearkin.search.engines import costs
 from nearkin.search.engines.engine import KernelEngine
 from nearkin.search.engines.partition import sample_of
 from nearkin.search.kernels.collector import (
+    ANY_ROW,
     NEW,
     OTHER,
     STEPS,
@@ -20,6 +21,7 @@ from nearkin.search.kernels.collector import (
     Batch,
     Collector,
     Hits,
+    Matching,
     Reference,
     collector_for,
     hits_for,
@@ -149,27 +151,40 @@ class Searcher:
 
         Without `fallback`, no query is deferred, however long it takes.
         """
-        count, answer = queries.shape[0], None
+        count = queries.shape[0]
         few = 0 < count <= _FEW and (threads == 1 or count * self.cost < 2 * _LEAST_TASK)
-        if few and not stored and type(queries) is np.ndarray:
-            answer = self._search_few(queries, k, threads, fallback)
-        if answer is None:
-            distances, indices, unsound = self._search_many(queries, k, threads, fallback, stored)
-            if unsound and not self.space.metric.may_be_infinite:
-                refuse_overflow(distances, indices)
-            answer = distances, indices
+        is_plain = few and not stored and type(queries) is np.ndarray
+        if is_plain and (answer := self._search_few(queries, k, threads, fallback)):
+            return self._checked(*answer, False) if self._least else answer
+        return self._checked(*self._search_many(queries, k, threads, fallback, stored))
+
+    def search_matching(self, queries: Any, k: int, threads: int, matching: Matching) -> Answer:
+        """Search only the rows that match each query. A short answer ends in NO_ROW."""
+        return self._checked(*self._search_many(queries, k, threads, None, False, matching))
+
+    def _checked(self, distances: np.ndarray, indices: np.ndarray, unsound: bool) -> Answer:
+        if unsound and not self.space.metric.may_be_infinite:
+            refuse_overflow(distances, indices)
         if self._least:
-            check_range(*answer, k, self._least)
-        return answer
+            check_range(distances, indices, distances.shape[1], self._least)
+        return distances, indices
 
     def _search_many(
-        self, queries: Any, k: int, threads: int, fallback: Fallback | None, stored: bool
+        self,
+        queries: Any,
+        k: int,
+        threads: int,
+        fallback: Fallback | None,
+        stored: bool,
+        matching: Matching = ANY_ROW,
     ) -> tuple[np.ndarray, np.ndarray, bool]:
         """Return the distances and the rows, and whether any answer may be unsound."""
         count, unsound = queries.shape[0], False
         distances, indices = np.empty((count, k)), np.empty((count, k), np.int64)
         allowance = self.allowance(k) if fallback else math.inf
         for wave, batch in self.waves(queries, distances, indices, threads, allowance, stored):
+            if matching.count:
+                batch = dataclasses.replace(batch, matching=matching.take(wave))
             if not self._answer(batch, threads):
                 continue
             unsound = True

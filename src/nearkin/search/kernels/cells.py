@@ -13,7 +13,15 @@ from nearkin.search.kernels.codes import (
     STEP,
     Cells,
 )
-from nearkin.search.kernels.collector import STEPS, allow, begin, finish, has_outrun
+from nearkin.search.kernels.collector import (
+    STEPS,
+    allow,
+    begin,
+    finish,
+    has_outrun,
+    is_allowed,
+    may_skip,
+)
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import FLOOR, Norm, add_term, localise
@@ -26,6 +34,7 @@ from nearkin.search.kernels.vectors import (
     Vector,
     bits,
     convert,
+    lane_numbers,
     largest,
     load,
     lowest_bit,
@@ -129,6 +138,18 @@ def _lower_bounds(scan: Scan, facts: Pointer, at: int, scores: Pointer) -> Vecto
 
 
 @helper
+def _allowed(scan: Scan, slot: int, at: int, hits: int) -> int:
+    """Clear the bits of the positions whose rows the query may not have."""
+    unjudged = hits
+    while unjudged:
+        lane, unjudged = lowest_bit(unjudged), unjudged & (unjudged - 1)
+        hits ^= (
+            np.int64(not is_allowed(scan.pending.found, slot, scan.cells.rows[at + lane])) << lane
+        )
+    return hits
+
+
+@helper
 def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> None:
     """Add the rows that their scores do not rule out to the query's pending list."""
     cells, pending, slot = scan.cells, scan.pending, scan.slots[seat]
@@ -139,20 +160,23 @@ def _sieve(scan: Scan, seat: int, first: int, count: int, scores: Pointer) -> No
     else:
         gain, spread, ceiling = 1 - MARGIN, 1.0, room - facts[_GAP]
     lowers, rows = pending.lowers + slot * pending.capacity, pending.rows + slot * pending.capacity
-    held, start = pending.held[slot], 0
+    held, start, skipping = pending.held[slot], 0, may_skip(pending.found)
     while start < count:  # the first of the lower bounds, rearranged to need no root
         at = first + start
         products = convert(load(scores + start, GROUP), np.float32) * load(cells.steps + at, GROUP)
         values = multiply_add(products, gain, load(cells.biases + at, GROUP))
         hits = bits(values <= multiply_add(load(cells.errors + at, GROUP), spread, ceiling))
+        hits = _allowed(scan, slot, at, hits) if skipping else hits
         while hits and scan.screened:  # the screen will give each a better bound than this could
             rows[held], held, hits = cells.rows[at + lowest_bit(hits)], held + 1, hits & (hits - 1)
         while hits:
             lane = lowest_bit(hits) & -LANES
+            flags = splat(np.int32(hits >> lane), LANES) >> lane_numbers(LANES)
             hits &= ~(((1 << LANES) - 1) << lane)
             bounds = _lower_bounds(scan, facts, at + lane, scores + (start + lane))
             these = load(cells.rows + (at + lane), LANES)
-            held += append(lowers + held, rows + held, maximum(bounds, 0), these, bounds <= within)
+            wanted = (bounds <= within) & (flags & 1 == 1)
+            held += append(lowers + held, rows + held, maximum(bounds, 0), these, wanted)
         start += GROUP
     before = pending.held[slot]
     if held > before:

@@ -6,8 +6,10 @@ It also meters the work. A query that outruns its allowance is deferred, for ano
 answer, so that no call of a kernel takes much longer than was planned.
 """
 
+import dataclasses
 import enum
 import math
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +56,21 @@ class Reference(Struct):
     surcharge: int  # for each row that the formula has to measure in full
 
 
+class Matching(Struct):
+    """Labels that a row must share with a query, and then labels that it must not."""
+
+    rows: Pointer  # [row, label]
+    queries: Pointer  # [query, label]
+    count: int  # of each one's labels
+    shared: int  # how many of them must be equal
+
+    def take(self, some: Any) -> "Matching":
+        return dataclasses.replace(self, queries=self.queries[some]) if self.count else self
+
+
+ANY_ROW = Matching(np.empty(0, np.int32), np.empty(0, np.int32), 0, 0)
+
+
 class Batch(Struct):
     """Queries, and the place for their answers."""
 
@@ -72,6 +89,7 @@ class Batch(Struct):
     deferred: Pointer  # by query: whether it was given up, and has no answer yet
     allowance: float  # nanoseconds of work for each query
     grace: float  # the most that one thread can have saved up
+    matching: Matching = ANY_ROW
     first_query: int = 0  # the place of query 0 among all that were asked
     unchecked: int = 0  # columns of a query that may not be finite
 
@@ -167,6 +185,36 @@ def begin(found: Collector, slot: int, query: int) -> None:
 
 
 @helper
+def is_allowed(found: Collector, slot: int, row: int) -> bool:
+    allowed = found.reference.has_mask == 0 or found.reference.allowed[row] != 0
+    matching = found.batch.matching
+    for label in range(matching.count):
+        own = matching.queries[found.queries[slot] * matching.count + label]
+        allowed &= (matching.rows[row * matching.count + label] == own) == (label < matching.shared)
+    return allowed
+
+
+@helper
+def may_skip(found: Collector) -> bool:
+    """Whether an engine gains by dropping rows that are not allowed.
+
+    A row that stands for its copies is left for the collector to judge.
+    """
+    is_filtered = found.reference.has_mask != 0 or found.batch.matching.count != 0
+    return is_filtered and found.reference.has_copies == 0
+
+
+@helper
+def keep_allowed(found: Collector, slot: int, keys: Pointer, rows: Pointer, count: int) -> int:
+    """Move the allowed rows to the front with their keys, and return how many they are."""
+    kept = 0
+    for i in range(count):
+        keys[kept], rows[kept] = keys[i], rows[i]
+        kept += is_allowed(found, slot, rows[kept])
+    return kept
+
+
+@helper
 def reach(found: Collector, slot: int, distance: float) -> float:
     """How far from the query's point the point of a row within `distance` of it can lie."""
     gap = maximum(distance, 2.0**-1000)
@@ -222,7 +270,7 @@ def verify(found: Collector, slot: int, candidates: Pointer, count: int) -> None
             while True:
                 wanted = (distance < bound) | ((distance == bound) & (row < last))
                 distances[held], rows[held] = distance, row
-                allowed = reference.has_mask == 0 or reference.allowed[row] != 0
+                allowed = is_allowed(found, slot, row)
                 held += wanted & (row != own) & allowed
                 if not reference.has_copies:
                     break

@@ -6,11 +6,12 @@ same bits on every CPU.
 
 import numpy as np
 
+from nearkin.runtime.memory_maps import aligned
 from nearkin.search.kernels.codes import GROUP, SQUARE, STAGE, STEP, place_in_tile
 from nearkin.search.kernels.compiler import helper, kernel
 from nearkin.search.kernels.cpu import LANES
 from nearkin.search.kernels.frames import Frame
-from nearkin.search.kernels.structs import Callback, Pointer, Struct, aligned, call, view
+from nearkin.search.kernels.structs import Callback, Pointer, Struct, call, view
 from nearkin.search.kernels.tiles import LINE, QUERY_OFFSET, Tiles, dot_codes
 from nearkin.search.kernels.vectors import Vector, convert, load, minimum, prefetch, store
 

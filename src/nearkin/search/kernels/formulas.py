@@ -51,6 +51,7 @@ class Formula(enum.IntEnum):
     GIVEN = 11
     WEIGHTED_MINKOWSKI = 12
     SPARSE_JACCARD = 13
+    BITS = 14
 
 
 class Storage(enum.IntEnum):
@@ -375,6 +376,13 @@ def _binary(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     )
 
 
+def _bits(table: RowTable, row: int, query: Pointer, bound: float) -> float:
+    values, differing = table.rows + row * table.columns, 0
+    for column in range(table.columns):
+        differing += count_bits(np.int64(values[column]) ^ np.int64(query[column]))
+    return np.float64(differing)
+
+
 def _sparse_jaccard(table: RowTable, row: int, query: Pointer, bound: float) -> float:
     """The values are ones, so the sum counts the columns that only one of the rows has."""
     differing = _sum_terms(table, row, query, 1.0)
@@ -400,6 +408,7 @@ _distance = by_constant(
         Formula.HAMMING: _hamming,
         Formula.MAHALANOBIS: _mahalanobis,
         Formula.BINARY: _binary,
+        Formula.BITS: _bits,
         Formula.GIVEN: _given,
         Formula.SPARSE_JACCARD: _sparse_jaccard,
         Formula.WEIGHTED_MINKOWSKI: _weighted_minkowski,

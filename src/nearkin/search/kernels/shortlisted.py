@@ -1,8 +1,15 @@
 """Answer queries from their shortlists, however those are filled."""
 
-from nearkin.search.kernels.collector import Collector, begin, defer_if_short, finish
+from nearkin.search.kernels.collector import (
+    Collector,
+    begin,
+    defer_if_short,
+    finish,
+    keep_allowed,
+    may_skip,
+)
 from nearkin.search.kernels.compiler import kernel
-from nearkin.search.kernels.shortlists import Shortlists, close, keep_allowed, keep_nearest
+from nearkin.search.kernels.shortlists import Shortlists, close, keep_nearest
 from nearkin.search.kernels.structs import Callback, Struct, call
 
 
@@ -13,7 +20,7 @@ class Shortlisted(Struct):
     fill: Callback
     lists: Shortlists
     in_order: Callback
-    depth: int  # Under a mask, only so many of the nearest rows, allowed or not, can be trusted.
+    depth: int  # Under a filter, only so many of the nearest rows, allowed or not, can be trusted.
 
 
 @kernel
@@ -26,10 +33,11 @@ def search_shortlisted(search: Shortlisted, first: int, stop: int, part: int, pa
         begin(found, 0, found.batch.order[first + slot])
         close(lists, search.in_order, slot)
         keep_nearest(lists, slot, search.depth)
-        if found.reference.has_mask and not found.reference.has_copies:
-            keep_allowed(lists, slot, found.reference.allowed)
+        keys, rows = lists.keys + slot * lists.capacity, lists.rows + slot * lists.capacity
+        if may_skip(found):
+            lists.held[slot] = keep_allowed(found, 0, keys, rows, lists.held[slot])
             keep_nearest(lists, slot, found.k)
-        call(search.verify, (0, lists.rows + slot * lists.capacity, lists.held[slot]))
+        call(search.verify, (0, rows, lists.held[slot]))
         defer_if_short(found, 0)
         unsound += finish(found, 0)
     return unsound

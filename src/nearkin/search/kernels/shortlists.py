@@ -112,15 +112,6 @@ def keep_nearest(lists: Shortlists, slot: int, k: int) -> None:
         lists.held[slot] = count_within(keys, lists.held[slot], limit)
 
 
-@helper
-def keep_allowed(lists: Shortlists, slot: int, allowed: Pointer) -> None:
-    keys, rows, count = lists.keys + slot * lists.capacity, lists.rows + slot * lists.capacity, 0
-    for i in range(lists.held[slot]):
-        keys[count], rows[count] = keys[i], rows[i]
-        count += allowed[rows[count]] != 0
-    lists.held[slot] = count
-
-
 def shortlists_for(slots: int, rank: int, at_once: int, row_count: int) -> Shortlists:
     """`at_once` is the most that is added to a list before its length is looked at."""
     room = 2 * rank + 32

@@ -23,6 +23,8 @@ from numba.core.imputils import lower_builtin, lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, intrinsic, models, register_model, type_callable, unbox
 
+from nearkin.search.kernels.halves import HALVES, HalfPointerType
+
 Pointer: TypeAlias = Any  # a C-contiguous array in Python, its first element's address in a kernel
 _WORD = ir.IntType(64)
 
@@ -53,7 +55,10 @@ register_model(_CallbackType)(models.OpaqueModel)
 
 
 def _pointer_type(dtype: Any) -> Any:
-    return _PointerType(numba.from_dtype(np.dtype(dtype)))
+    dtype = np.dtype(dtype)
+    if dtype.name in HALVES:
+        return HalfPointerType(dtype.name)
+    return _PointerType(numba.from_dtype(dtype))
 
 
 @functools.cache
@@ -214,6 +219,7 @@ def _unbox(_: Any, record: Any, c: Any) -> Any:
     return NativeValue(value)
 
 
+@unbox(HalfPointerType)
 @unbox(_PointerType)
 def _unbox_pointer(kind: Any, address: Any, c: Any) -> Any:
     return NativeValue(
@@ -223,9 +229,12 @@ def _unbox_pointer(kind: Any, address: Any, c: Any) -> Any:
 
 @type_callable(operator.add)
 def _type_offset(_: Any) -> Any:
-    return lambda start, offset: start if isinstance(start, _PointerType) else None
+    return lambda start, offset: (
+        start if isinstance(start, _PointerType | HalfPointerType) else None
+    )
 
 
+@lower_builtin(operator.add, HalfPointerType, types.Integer)
 @lower_builtin(operator.add, _PointerType, types.Integer)
 def _offset(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(args[0], [context.cast(builder, args[1], signature.args[1], types.int64)])
@@ -255,10 +264,3 @@ def call(_: Any, callback: Any, arguments: Any) -> Any:
         context.call_conv.call_function(builder, code, types.none, kinds, [first, *others])
 
     return types.none(callback, types.Tuple(callback.arguments)), lower
-
-
-def aligned(size: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, followed by room for a vector load to run over."""
-    length = size * np.dtype(dtype).itemsize
-    raw = np.zeros(length + 1024, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:length].view(dtype)

@@ -1,8 +1,8 @@
 """Integer scores of a few coded queries against tiles of coded rows, held in registers.
 
-Codes are grouped into words of 4 bytes (8 for `SUMS`). A tile holds the first word of each of
-its rows, then the second word of each, and so on, so a lane of a register belongs to one row
-and a query's word is repeated across the lanes. A query's codes lie in a plain row.
+Codes are grouped into words of 4 or 8 bytes. A tile holds the first word of each of its rows, then
+the second word of each, and so on. So a lane of a register belongs to one row, and a query's word
+is repeated across the lanes. A query's codes lie in a plain row.
 """
 
 import enum
@@ -51,10 +51,11 @@ class Coding(enum.IntEnum):
     FINE = 1  # 16 bits; the dot product
     SUMS = 2  # 8 bits; the sum of absolute differences
     MAXIMA = 3  # 8 bits; the largest absolute difference
+    BITS = 4  # 1 bit; the count of those that differ
 
     @property
     def word_bytes(self) -> int:
-        return 8 if self is Coding.SUMS else 4
+        return 8 if self in (Coding.SUMS, Coding.BITS) else 4
 
     @property
     def tile_rows(self) -> int:
@@ -142,18 +143,24 @@ def _maximum_step(builder: Any, total: Any, rows: Any, query: Any) -> Any:
     return _larger(builder, total, _differences(builder, rows, query))
 
 
+def _bit_step(builder: Any, total: Any, rows: Any, query: Any) -> Any:
+    name = f"llvm.ctpop.v{total.type.count}i64"
+    return builder.add(total, call_llvm(builder, name, total.type, builder.xor(rows, query)))
+
+
 # For each coding: the lanes of its running total, and how a word of codes is added to it.
 _STEPS = {
     Coding.BYTES: (I32 if LAYOUT.quads else I16, _byte_step),
     Coding.FINE: (I32, _fine_step),
     Coding.SUMS: (I64, _sum_step),
+    Coding.BITS: (I64, _bit_step),
     Coding.MAXIMA: (I8, _maximum_step),
 }
 
 
 def _scores(builder: Any, coding: Coding, total: Any) -> Any:
     """A running total as one int32 for each row."""
-    if coding is Coding.SUMS:
+    if coding.word_bytes == 8:
         return builder.trunc(total, ir.VectorType(I32, total.type.count))
     words = builder.bitcast(total, _register(I32))
     if coding is Coding.MAXIMA:

@@ -16,6 +16,8 @@ from nearkin.search.kernels.collector import (
     expect_row,
     finish,
     has_outrun,
+    is_allowed,
+    may_skip,
     reach,
 )
 from nearkin.search.kernels.compiler import helper, kernel
@@ -97,8 +99,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
     evens = odds = splat(np.float32(math.inf), _HALF_LIST)
     node, level, held, due, tested = tree.root, 0, 0, k, 0
     candidates = (walk.keys, walk.rows)
-    # A row that stands for its copies is left for the collector to judge.
-    skipping = found.reference.has_mask != 0 and found.reference.has_copies == 0
+    skipping = may_skip(found)
     while True:
         tested += 1
         if tested == _METERED:
@@ -132,7 +133,7 @@ def _descend(walk: Walk, slack: float, guessing: bool) -> float:
                 while hits:
                     lane = lowest_bit(hits)
                     key, hits = walk.leaf_keys[lane], hits & (hits - 1)
-                    if skipping and not found.reference.allowed[tree.rows[start + lane]]:
+                    if skipping and not is_allowed(found, 0, tree.rows[start + lane]):
                         continue
                     walk.keys[held], walk.rows[held], held = key, tree.rows[start + lane], held + 1
                     evens, odds = (

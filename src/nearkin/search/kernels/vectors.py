@@ -15,6 +15,7 @@ from numba.core.imputils import lower_builtin
 from numba.extending import intrinsic, models, register_model, type_callable
 
 from nearkin.search.kernels.cpu import X86_FORMS
+from nearkin.search.kernels.halves import HalfPointerType, widened
 
 Vector: TypeAlias = Any
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
@@ -217,6 +218,14 @@ def lane_numbers(_: Any, count: Any) -> Any:
     return VectorType(types.int32, count.literal_value)(count), lambda *_: numbers
 
 
+def _read_from(start: Any, count: int) -> VectorType:
+    return VectorType(types.float32 if isinstance(start, HalfPointerType) else start.dtype, count)
+
+
+def _as_read(builder: Any, start: Any, stored: Any) -> Any:
+    return widened(builder, start, stored) if isinstance(start, HalfPointerType) else stored
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, start: Any, count: Any) -> Any:
     """`count` consecutive elements."""
@@ -224,9 +233,9 @@ def load(_: Any, start: Any, count: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         address = builder.bitcast(args[0], context.get_value_type(vector).as_pointer())
-        return builder.load(address, align=1)
+        return _as_read(builder, start, builder.load(address, align=1))
 
-    return vector(start, count), lower
+    return _read_from(start, vector.count)(start, count), lower
 
 
 @intrinsic
@@ -238,9 +247,10 @@ def load_where(_: Any, start: Any, mask: Any) -> Any:
         kind = context.get_value_type(vector)
         address = builder.bitcast(args[0], kind.as_pointer())
         name = f"llvm.masked.load.{_suffix(kind)}.p0"
-        return call_llvm(builder, name, kind, address, I32(1), args[1], kind(None))
+        stored = call_llvm(builder, name, kind, address, I32(1), args[1], kind(None))
+        return _as_read(builder, start, stored)
 
-    return vector(start, mask), lower
+    return _read_from(start, mask.count)(start, mask), lower
 
 
 @intrinsic

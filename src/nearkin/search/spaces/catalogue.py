@@ -17,7 +17,7 @@ from nearkin.search.spaces.mapped_metrics import (
     InnerProduct,
     Mahalanobis,
 )
-from nearkin.search.spaces.metrics import Binary, Hamming, Metric, Minkowski, SquaredEuclidean
+from nearkin.search.spaces.metrics import Binary, Bits, Hamming, Metric, Minkowski, SquaredEuclidean
 from nearkin.search.spaces.pairwise import (
     PairwiseFunction,
     PairwiseSpace,
@@ -40,11 +40,16 @@ _PARAMETERS = {
     **dict.fromkeys(("minkowski", "sqeuclidean", "hamming", *POWERS, *_ANGLES), "w"),
 }
 _ANY_SMALL_WEIGHT = {"sqeuclidean", *_ANGLES, *_SCIPY, *Binary.FORMS}  # beside a usual one
-_OTHERS = ("haversine", "inner_product", "nan_euclidean", "precomputed")
+_ALIASES = {"dot": "inner_product", "ip": "inner_product"}
+_OTHERS = (*_ALIASES, "bits", "haversine", "inner_product", "nan_euclidean", "precomputed")
 NAMES = tuple(sorted({*_PARAMETERS, *_SCIPY, *Binary.FORMS, *_OTHERS}))
 _SPARSE_NAMES = ("cityblock", "cosine", "euclidean", "jaccard", "l1", "l2", "manhattan")
 
 MetricChoice = str | Callable[..., float] | Metric | PairwiseFunction | None
+
+
+def without_alias(metric: Any) -> Any:
+    return _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
 def check_metric(metric: MetricChoice, p: float | None) -> None:
@@ -78,6 +83,7 @@ def space_for(
     copy: bool,
     threads: int,
     restored: bool = False,
+    factors: np.ndarray | None = None,
 ) -> Space:
     """Check the rows and the parameters. `restored` says that they come from a saved index."""
     metric = "minkowski" if metric is None else metric
@@ -105,7 +111,7 @@ def space_for(
             return by_blocks(function, metric, sizes=sizes if metric in _SCIPY else None)
     chosen = metric if isinstance(metric, Metric) else _named(metric, p, parameters, rows.shape[1])
     if not sparse:
-        return DenseSpace(rows, chosen, copy=copy, threads=threads)
+        return DenseSpace(rows, chosen, copy=copy, threads=threads, factors=factors)
     from nearkin.search.spaces.sparse import SparseJaccard, SparseSpace
 
     return SparseSpace(rows, SparseJaccard() if metric == "jaccard" else chosen)
@@ -138,6 +144,8 @@ def _named(name: str, p: float | None, parameters: dict[str, Any], columns: int)
         return InnerProduct()
     if name == "haversine":
         return Haversine(columns)
+    if name == "bits":
+        return Bits()
     if name == "hamming":
         return Hamming(columns, given)
     if name in Binary.FORMS:

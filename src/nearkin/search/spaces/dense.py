@@ -16,7 +16,16 @@ from nearkin.search.validation import copy_checked, copy_rows, storage_for
 
 
 class DenseSpace(Space):
-    def __init__(self, given: np.ndarray, metric: Metric, *, copy: bool, threads: int) -> None:
+    def __init__(
+        self,
+        given: np.ndarray,
+        metric: Metric,
+        *,
+        copy: bool,
+        threads: int,
+        factors: np.ndarray | None = None,
+    ) -> None:
+        """Given the `factors` that these very rows had before, it need not read them again."""
         self.metric, self._threads, count = metric, threads, len(given)
         self.source = self.rows = storage_for(given, copy=copy)
         if metric.recodes:
@@ -28,19 +37,23 @@ class DenseSpace(Space):
 
         def take_in(some: slice) -> None:
             target = copy_rows(given, self.source, some)
+            metric.check(target, "X", some.start)
             if metric.recodes:
                 self.rows[some] = metric.recode(target)
             if metric.has_factors:
                 self._factors[some] = metric.factors(self.rows[some], "X", some.start)
 
-        for_each(self._pieces, threads, take_in)
+        if factors is None or metric.recodes or self.source is not given:
+            for_each(self._pieces, threads, take_in)
+        else:
+            self._factors[:] = factors
         metric.fit(self.rows, self._factors)
         self.table = table_of(
             metric.formula, self.rows, self._factors, metric.storage, metric.constants, metric.p
         )
         self.row_cost = 7 + self.columns * metric.term_cost
         self.has_points = metric.norm is not None
-        self.plain = not (metric.recodes or metric.has_factors or metric.embeds)
+        self.plain = not (metric.checks or metric.recodes or metric.has_factors or metric.embeds)
         if metric.embeds:
             self._first_point = metric.embed(self.rows[:1], self._factors[:1])
             self.point_width = self._first_point.shape[1]
@@ -62,6 +75,7 @@ class DenseSpace(Space):
     def new_rows(self, given: Any, name: str = "X") -> np.ndarray:
         rows, metric = storage_for(given, copy=True), self.metric
         copy_checked(given, rows, name, 0)
+        metric.check(rows, name, 0)
         if metric.has_factors and len(rows):
             metric.factors(metric.recode(rows) if metric.recodes else rows, name, 0)
         return rows
@@ -75,6 +89,7 @@ class DenseSpace(Space):
         copy_checked(source, values, "Q", first_row)
         if self.plain:
             return
+        metric.check(values, "Q", first_row)
         values, factors = metric.recode(values) if metric.recodes else values, NOTHING
         if metric.has_factors:
             queries[:, -1] = factors = metric.factors(values, "Q", first_row)

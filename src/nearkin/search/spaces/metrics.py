@@ -38,10 +38,14 @@ class Metric:
     stretch = 1.0  # how much longer the norm can be than the curve says, rounding aside
     base = gain = 0.0  # of BoundCurve.PRODUCT
 
+    checks = False  # whether `check` may refuse a row
     recodes = False  # whether the formula reads `recode` of the rows
     has_factors = False
     divided = False  # points are rows over their factors
     embeds = False  # points are `embed` of the rows
+
+    def check(self, rows: np.ndarray, name: str, first_row: int) -> None:
+        """Refuse finite rows that it cannot take."""
 
     def recode(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -121,6 +125,24 @@ class Hamming(Metric):
         self.p = float(columns)
         if weights is not None:
             self.storage, self.constants, self.p = Storage.WEIGHTED, weights, math.fsum(weights)
+
+
+class Bits(Metric):
+    """The count of bits in which two rows of bytes differ."""
+
+    name, formula, norm, checks, term_cost = "bits", Formula.BITS, None, True, 0.5
+
+    def check(self, rows: np.ndarray, name: str, first_row: int) -> None:
+        if rows.dtype == np.uint8:
+            return
+        values = rows.astype(np.float64, copy=False)
+        if len(places := np.argwhere(values != values.clip(0, 255).round())):
+            row, column = places[0]
+            raise ValueError(
+                f"{name} has {values[row, column]:g} at row {first_row + row}, column {column}; "
+                "metric 'bits' takes bytes from 0 to 255, as np.packbits(bits, axis=1) gives. For "
+                "packed int8, pass .view(np.uint8)"
+            )
 
 
 class Binary(Metric):

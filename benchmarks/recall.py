@@ -1,0 +1,73 @@
+"""How the approximate search grows with its rows, and how speed falls with recall.
+
+python recall.py growth
+python recall.py chart ../docs/recall.png
+"""
+
+import functools
+import operator
+import sys
+
+import approximate as A
+import numpy as np
+import workloads as W
+from race import give_peers_their_best_blas
+from serving import K, best, seconds
+
+from nearkin import Index
+
+PEERS = {"SymphonyQG": A.symphonyqg, "FAISS fast scan": A.faiss_scan, "RaBitQ": A.rabitq}
+COLOURS = ("#d55e00", "#009e73", "#cc79a7")
+
+
+def growth() -> None:
+    """Each row is a SIFT descriptor, blended with a little of another."""
+    X, Q = W.load("sift-128", A.WORKLOADS["sift-128"])
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(len(X), size=(2, 1_000_000 + len(Q)))
+    rows, queries = np.split(X[first] * 0.7 + X[second] * 0.3, [1_000_000])
+
+    def built(count: int) -> Index:
+        return Index(rows[:count], recall=0.95).prepare(K)
+
+    for count in (100_000, 1_000_000):
+        building, index = min(seconds(built, count) for _ in range(4)), built(count)
+        batch, reached = best(index.query, queries, K), index.recall_on(queries, K)
+        print(f"{count:,} rows: build {building:.2f} s, batch {batch:.3f} s, recall {reached:.3f}")
+
+
+def chart(path: str) -> None:
+    from matplotlib.figure import Figure
+
+    X, Q = W.load("sift-128", A.WORKLOADS["sift-128"])
+    truth, figure = A.Truth(X, Q, K), Figure(figsize=(7, 4), layout="constrained")
+    axes, points = figure.subplots(), []
+    for recall in (0.8, 0.9, 0.95, 0.98, 0.99, 0.995):
+        index = Index(X, recall=recall)
+        points.append((truth.recall(index.query(Q, K).indices), len(Q) / best(index.query, Q, K)))
+    axes.plot(*zip(*points, strict=True), "o-", color="#0072b2", linewidth=2.5, label="nearkin")
+    axes.plot(
+        1, len(Q) / best(Index(X).query, Q, K), "*", color="#0072b2", ms=13, label="nearkin, exact"
+    )
+    for (name, build), colour in zip(PEERS.items(), COLOURS, strict=True):
+        (search, series), points = build(X), []
+        for setting in series[0]:
+            run = functools.partial(search, Q, K, setting, A.THREADS)
+            lap, found = min(A.timed(run), A.timed(run), key=operator.itemgetter(0))
+            points.append((truth.recall(found), len(Q) / lap))
+            if points[-1][0] > 0.997 or lap > 2:
+                break
+        shown = [point for point in points if point[0] > 0.8]
+        axes.plot(*zip(*shown, strict=True), ".-", color=colour, label=name)
+    axes.set(xlabel="recall reached, k = 10", ylabel="queries a second", yscale="log")
+    axes.set_title(f"{len(Q):,} queries on {len(X):,} SIFT descriptors, {A.THREADS} cores")
+    axes.set_yticks([5e3, 1e4, 2e4, 5e4, 1e5, 2e5, 5e5])
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower left", frameon=False)
+    figure.savefig(path, dpi=120)
+
+
+if __name__ == "__main__":
+    give_peers_their_best_blas()
+    {"growth": growth, "chart": chart}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,1 @@
+"""The keys and the fields that an index keeps with its rows."""
