@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 from nearkin.search.approximate.aim import Aim
 from nearkin.search.approximate.engine import ShortlistEngine
@@ -75,7 +75,7 @@ def _unmasked(subset: Subset, planner: ProbePlanner, decision: Decision) -> Chos
 
 def _exactly(subset: Subset, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
     """Find the searcher for queries that came out short, as on an island of a graph."""
-    if isinstance(outrun.engine, ShortlistEngine):
+    if not outrun.engine.is_exact:
         return subset.searcher_for(deferred.size, deferred.k)
     return subset.fallback(outrun, deferred)
 
@@ -123,8 +123,8 @@ def _decide(subset: Subset, depth: int, aim: Aim) -> Decision:
 
 def _deeper(subset: Subset, aim: Aim, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
     """Find the searcher for queries that had too few allowed rows among their nearest."""
-    if isinstance(outrun.engine, ShortlistEngine):
-        depth = _DEEPER * outrun.engine.tuning.depth
+    if not outrun.engine.is_exact:
+        depth = _DEEPER * cast(ShortlistEngine, outrun.engine).tuning.depth
         if searcher := _skipping(subset, _decide(subset, depth, aim), depth):
             return searcher
     return _exactly(subset, outrun, deferred)

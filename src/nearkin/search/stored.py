@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-import nearkin
 from nearkin.search import validation
 from nearkin.search.approximate.aim import Aim, Examples
 from nearkin.search.kernels.cpu import LAYOUT_NAME
@@ -21,8 +20,8 @@ from nearkin.search.subset import Subset, compacted
 from nearkin.storage import format1, format3
 from nearkin.storage.checks import check_fields, check_places, record_of, require
 
-# Raise the last number whenever an engine's arrays, or a decision, come to mean something else.
-_EDITION = f"{nearkin.__version__} {LAYOUT_NAME} 1"
+# Raise the number whenever an engine's arrays, or a decision, come to mean something else.
+_EDITION = f"{LAYOUT_NAME} 1"
 
 
 def in_one_piece(snapshot: Snapshot) -> Snapshot:

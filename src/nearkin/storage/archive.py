@@ -14,6 +14,7 @@ import numpy as np
 
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.memory_maps import OVERRUN, aligned
+from nearkin.runtime.threads import for_each, slices, thread_count
 from nearkin.storage.atomic import replacing
 from nearkin.storage.digests import digest_of
 from nearkin.storage.format3 import VERSION
@@ -23,6 +24,7 @@ _HEADER, _ZIP64 = 30, 20  # bytes before a member's name, and of its 64-bit size
 _PADDING = 0xD935  # the extra field that other tools pad with
 _MANIFEST = "nearkin.json"
 _FIRST_DIGESTED = 3  # format
+_COPIED_AT_ONCE = 2**24  # bytes
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:
@@ -152,8 +154,9 @@ class _Members:
 
     def _read(self, start: int, shape: Any, by_column: bool, dtype: np.dtype) -> np.ndarray:
         room = aligned(dtype.itemsize * math.prod(shape), np.uint8)
-        self._stream.seek(start)
-        self._stream.readinto(room.data)  # type: ignore[attr-defined]
+        source = self._mapped[start : start + len(room)]
+        copied = slices(len(room), _COPIED_AT_ONCE)
+        for_each(copied, thread_count(None), lambda some: np.copyto(room[some], source[some]))
         return room.view(dtype).reshape(shape, order="F" if by_column else "C")
 
     def _checked(self, number: int, array: np.ndarray) -> np.ndarray:

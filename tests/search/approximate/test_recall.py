@@ -1,7 +1,9 @@
 """The contract of a search with a recall."""
 
 import copy
+import gc
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -257,3 +259,18 @@ def test_a_graph_keeps_the_same_contract(metric):
         assert_same_bits(other.query(Q[place], 10), [part[[place]] for part in found])
     with pytest.raises(ValueError, match="needs a recall"):
         Index(X, algorithm="graph")
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(40_000, 32), (16_000, 160), (6000, 700)])
+def test_memory_stays_within_the_allowance_of_the_exact_search(rows, columns):
+    table, queries = embeddings(rows, 100, columns)
+    Index(table, "cosine", recall=0.9).query(queries, 10)  # This loads the kernels.
+    gc.collect()
+    tracemalloc.start()
+    index = Index(table, "cosine", recall=0.9, copy=False)
+    index.query(queries, 10)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert index.plan.engine == "probes"
+    assert held <= 2.5 * table.size + 32 * rows

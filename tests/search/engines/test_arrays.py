@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 from support.devices import DEVICE
-from support.oracle import assert_nearest, assert_same_bits
+from support.oracle import assert_nearest, assert_same_bits, whole_number_neighbours
 from support.shapes import make
 
 from nearkin.runtime.memory_maps import aligned
 from nearkin.runtime.tensors import to_host
+from nearkin.search.engines.bits import BitBuilder
 from nearkin.search.engines.catalogue import BATCH_ENGINES, FILTERS, SCANS
 from nearkin.search.engines.engine import Corpus
 from nearkin.search.execution.searcher import Searcher
@@ -34,7 +35,11 @@ def engines_of(builder, space):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
-@pytest.mark.parametrize("builder", FILTERS + SCANS, ids=lambda builder: builder.name)
+@pytest.mark.parametrize(
+    "builder",
+    [each for each in FILTERS + SCANS if each.name != "bits"],
+    ids=lambda builder: builder.name,
+)
 def test_a_kernel_engine(builder, metric):
     X, Q = make("clusters", 9000, 50, 12)
     space = space_for(X, metric, None, {}, copy=True, threads=2)
@@ -46,6 +51,15 @@ def test_a_kernel_engine(builder, metric):
     assert_same_bits(assembled, built)
     work = [searcher.count_work(space.as_queries(Q), 5).tolist() for searcher in searchers]
     assert work[0] == work[1]
+
+
+def test_the_engine_for_bits():
+    X, Q = make("corners", 9000, 50, 70)
+    space = space_for(X > 0, "hamming", None, {}, copy=True, threads=2)
+    for engine in engines_of(BitBuilder(), space):
+        distances, rows = Searcher(engine, NO_COPIES, 1e6).search(Q > 0, 5, 2)
+        np.testing.assert_array_equal(rows, whole_number_neighbours(X, Q, 5, 1))
+        np.testing.assert_array_equal(distances, (X[rows] != Q[:, None]).mean(axis=2))
 
 
 @pytest.mark.parametrize("builder", BATCH_ENGINES, ids=lambda builder: builder.name)

@@ -37,7 +37,7 @@ class Tuning(NamedTuple):
 class ShortlistEngine(KernelEngine):
     """Unlike the others, it may drop rows that a query wants. Its tuning decides how many."""
 
-    divisible = False
+    is_exact = divisible = False
     follows_links = False  # whether a stored row, once found, gives away its neighbours
     tuning = Tuning(0.0, 0.0)
 

@@ -131,8 +131,8 @@ class CellEngine(KernelEngine):
 
     def __init__(self, corpus: Corpus, arrays: Arrays, coding: Coding) -> None:
         super().__init__(corpus, arrays)
-        self.fine = coding is Coding.FINE
-        self.description = f"{16 if self.fine else 8}-bit codes"
+        self._fine = coding is Coding.FINE
+        self.description = f"{16 if self._fine else 8}-bit codes"
         self.partition = Partition(arrays)
         self._cells, tiles = _structs(corpus, coding, arrays)
         self._encode = encoder(coding, corpus.frame.width)
@@ -147,12 +147,16 @@ class CellEngine(KernelEngine):
         return work < 0.9 * len(self.corpus.rows) + _CELL
 
     def thinned(self, rows: np.ndarray) -> KernelEngine:
-        return CellBuilder(self.fine).build(dataclasses.replace(self.corpus, rows=rows))
+        return CellBuilder(self._fine).build(dataclasses.replace(self.corpus, rows=rows))
+
+    def to_stored(self) -> dict[str, Any]:
+        sketch = self.corpus.sketch
+        return {"fine": self._fine, "arrays": self.arrays, "sketch": sketch and sketch.arrays}
 
     def kernel(self, found: Collector) -> tuple[Any, Struct]:
         assert self.partition
         cells, slots = self._cells, len(found.held)
-        room, stride = 2 * BLOCK + 6 * found.k, cells.width * (1 + self.fine)
+        room, stride = 2 * BLOCK + 6 * found.k, cells.width * (1 + self._fine)
         capacity = room + BLOCK + 2 * STRIDE
         pending = Pending(
             found,

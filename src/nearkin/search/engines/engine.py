@@ -80,6 +80,7 @@ class KernelEngine(Engine, abc.ABC):
     description = ""
     activity = ""  # what its count of work counts
     likely_cost: float  # of a query, before any pilot has run
+    is_exact = True  # or else it may drop rows that a query wants
     exhaustive = False  # whether it measures every row
     slots = 0  # queries that it likes to hold at once; 0 if it takes them one by one, whole
     divisible = True  # whether threads can share out its rows, if it has slots and few queries
@@ -104,6 +105,10 @@ class KernelEngine(Engine, abc.ABC):
 
     def thinned(self, rows: np.ndarray) -> "KernelEngine | None":
         """Build the same engine over a sample, if it gains from a bound that is found there."""
+        return None
+
+    def to_stored(self) -> dict[str, Any] | None:
+        """Return what a file should hold of it, or None if it is better built again."""
         return None
 
     def for_far_queries(self) -> "KernelEngine | None":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from nearkin.runtime.locks import Lock
 from nearkin.search.engines import costs
 from nearkin.search.engines.catalogue import FILTERS, SCANS
-from nearkin.search.engines.cells import CellBuilder, CellEngine
+from nearkin.search.engines.cells import CellBuilder
 from nearkin.search.engines.engine import Corpus, EngineBuilder, FilterBuilder, KernelEngine
 from nearkin.search.engines.partition import sample_of
 from nearkin.search.engines.sketch import Sketch, Spectrum, check_sketch, effective_columns
@@ -91,16 +91,8 @@ class Planner:
                 self._next_review = math.inf
 
     def to_stored(self) -> dict[str, Any] | None:
-        """Cells are worth saving. Any other engine is built about as fast as it is read."""
-        if not (self._searcher and isinstance(engine := self._searcher.engine, CellEngine)):
-            return None
-        return {
-            "fine": engine.fine,
-            "arrays": engine.arrays,
-            "sketch": engine.corpus.sketch and engine.corpus.sketch.arrays,
-            "cost": self._searcher.cost,
-            "reason": self._plan.reason,
-        }
+        stored = self._searcher.engine.to_stored() if self._searcher else None
+        return stored and stored | {"cost": self.cost, "reason": self._plan.reason}
 
     def restore(self, stored: dict[str, Any]) -> None:
         """Take up what `to_stored` gave for the same rows, or else raise and stay unsettled."""
