@@ -1,9 +1,11 @@
-"""How the approximate search grows with its rows, and how speed falls with recall.
+"""Whether the approximate search meets its recall, how it grows, and what recall costs.
 
+python recall.py trials
 python recall.py growth
 python recall.py chart ../docs/recall.png
 """
 
+import collections
 import functools
 import operator
 import sys
@@ -18,6 +20,32 @@ from nearkin import Index
 
 PEERS = {"SymphonyQG": A.symphonyqg, "FAISS fast scan": A.faiss_scan, "RaBitQ": A.rabitq}
 COLOURS = ("#d55e00", "#009e73", "#cc79a7")
+
+
+def trials() -> None:
+    """Each trial draws its own rows, metric, recall, k and engine from the race's data."""
+    tables = [W.load(name, workload)[0] for name, workload in A.WORKLOADS.items()]
+    met, approximated = collections.Counter[str](), collections.Counter[str]()
+    for seed in range(100):
+        rng, table = np.random.default_rng(seed), tables[seed % len(tables)]
+        count, metric = rng.choice([12_000, 30_000]), str(rng.choice(["l2", "cosine", "dot"]))
+        recall, k = rng.choice([0.8, 0.9, 0.95, 0.99]), rng.choice([1, 5, 10, 50])
+        X, Q = np.split(table[rng.choice(len(table), count + 2000, replace=False)], [count])
+        index = Index(X, metric, recall=recall, algorithm="graph" if seed % 4 == 0 else "auto")
+        regions = Index(X[:200]).query(X, 1).indices[:, 0]
+        for job, queries, among in (
+            ("new queries", Q, None),
+            ("stored rows", X[:2000], None),
+            ("all rows", None, None),
+            ("among a random half", Q, rng.random(count) < 0.5),
+            ("among half the regions", Q, regions % 2 == 0),
+        ):
+            met[job] += index.recall_on(queries, k, among=among) >= recall
+            approximated[job] += index.plan.engine in ("probes", "graph")
+    for job in met:
+        print(
+            f"{job}: met in {met[job]} of 100 trials, of which {approximated[job]} were approximate"
+        )
 
 
 def growth() -> None:
@@ -51,17 +79,19 @@ def chart(path: str) -> None:
     )
     for (name, build), colour in zip(PEERS.items(), COLOURS, strict=True):
         (search, series), points = build(X), []
-        for setting in series[0]:
-            run = functools.partial(search, Q, K, setting, A.THREADS)
-            lap, found = min(A.timed(run), A.timed(run), key=operator.itemgetter(0))
-            points.append((truth.recall(found), len(Q) / lap))
-            if points[-1][0] > 0.997 or lap > 2:
-                break
-        shown = [point for point in points if point[0] > 0.8]
+        for settings in series:
+            for setting in settings:
+                run = functools.partial(search, Q, K, setting, A.THREADS)
+                lap, found = min(A.timed(run), A.timed(run), key=operator.itemgetter(0))
+                points.append((truth.recall(found), len(Q) / lap))
+                if points[-1][0] > 0.997 or lap > 1:
+                    break
+        unbeaten = (a for a in points if not any(b[0] > a[0] and b[1] > a[1] for b in points))
+        shown = sorted(point for point in unbeaten if point[0] > 0.8)
         axes.plot(*zip(*shown, strict=True), ".-", color=colour, label=name)
     axes.set(xlabel="recall reached, k = 10", ylabel="queries a second", yscale="log")
     axes.set_title(f"{len(Q):,} queries on {len(X):,} SIFT descriptors, {A.THREADS} cores")
-    axes.set_yticks([5e3, 1e4, 2e4, 5e4, 1e5, 2e5, 5e5])
+    axes.set_yticks([1e4, 2e4, 5e4, 1e5, 2e5, 5e5])
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower left", frameon=False)
@@ -70,4 +100,4 @@ def chart(path: str) -> None:
 
 if __name__ == "__main__":
     give_peers_their_best_blas()
-    {"growth": growth, "chart": chart}[sys.argv[1]](*sys.argv[2:])
+    {"trials": trials, "growth": growth, "chart": chart}[sys.argv[1]](*sys.argv[2:])

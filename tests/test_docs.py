@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import os
 import re
 import shlex
 import shutil
@@ -146,3 +147,28 @@ def test_the_demo(tmp_path):
     output = run_example("penguins.py", tmp_path)
     assert "23 of 23" in output
     assert "The worst mistakes" in (tmp_path / "report.html").read_text("utf-8")
+
+
+STAND_IN = """
+import zlib
+import numpy as np
+
+class SentenceTransformer(str):
+    def encode(self, text):
+        if not isinstance(text, str):
+            return np.array([self.encode(each) for each in text])
+        places = [zlib.crc32(word.encode()) % 384 for word in text.split()]
+        return np.bincount(places, minlength=384)
+"""
+
+
+def test_the_semantic_search_example_answers_the_same_after_a_restart(tmp_path, monkeypatch):
+    """Counts of words stand in for the model, which would have to be downloaded."""
+    (tmp_path / "sentence_transformers.py").write_text(STAND_IN)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
+    first = run_example("semantic_search.py")
+    assert len(first.splitlines()) == 8
+    assert run_example("semantic_search.py") == first
+    assert len((ROOT / "examples/semantic_search.py").read_text().splitlines()) < 40

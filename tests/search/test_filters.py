@@ -193,6 +193,12 @@ NEW = {"topic": "x", "year": 1, "score": 1, "open": True, "day": None}
         (lambda _: Index(ROWS, keys=["a", "b", 3, 4]), TypeError, "'a' and 3"),
         (lambda _: Index(ROWS, fields={"x": ["a", 1, 2, 3]}), TypeError, "'x' has int and str"),
         (lambda _: Index(ROWS, fields={"x": [["a"], [], [], []]}), TypeError, "one plain value"),
+        (lambda _: Index(ROWS, keys=set("abcd")), TypeError, "no order"),
+        (lambda _: Index(ROWS, fields={"x": set("abcd")}), TypeError, "no order"),
+        (lambda _: Index(ROWS, fields={"x": ["a"]}), ValueError, "1 values for 4 rows"),
+        (lambda i: i.get({"a", "b"}), TypeError, "no order"),
+        (lambda i: i.query(ROWS[:2], 1, same={"year": {1, 2}}), TypeError, "no order"),
+        (lambda i: i.upsert(None, [5]), TypeError, "needs keys"),
         (lambda _: Index(ROWS).get("a"), ValueError, "has no keys"),
         (lambda _: Index(ROWS).query([0], 1, where={"x": 1}), KeyError, "it has none"),
         (lambda _: Index.empty(0), ValueError, "columns"),
@@ -233,3 +239,20 @@ def test_a_removed_row_leaves_nothing_in_the_file(tmp_path):
             word in (tmp_path / "index").read_bytes() for word in (b"key-0.", b"secret-0.")
         )
     assert b"secret" not in (tmp_path / "index").read_bytes()
+
+
+@pytest.mark.parametrize("dtypes", [(np.float32, float), (float, np.float32), (int, np.float32)])
+def test_a_field_keeps_the_precision_of_its_first_values(dtypes):
+    first = 7 if dtypes[0] is int else 0.1
+    index = Index(np.zeros((999, 1)), fields={"score": np.full(999, first, dtypes[0])})
+    index.add([1], fields={"score": np.array([0.5], dtypes[1])})
+    for value, count in ((first, 999), (0.5, 1)):
+        assert index.query([0], 1000, where={"score": value}).counts.tolist() == [count]
+
+
+def test_an_empty_index_takes_the_names_of_its_first_rows():
+    index = Index.empty(2)
+    index.upsert(["a"], pd.DataFrame({"x": [1], "y": [9]}))
+    index.upsert(["b"], pd.DataFrame({"y": [8], "x": [2]}))
+    assert index.get("b").tolist() == [2, 8]
+    assert repr(index.query([1, 9], 1)).endswith("keys=array([['a']], dtype=object))")

@@ -219,6 +219,8 @@ def _searchable(X: Any, metric: Any) -> Any:
 def _validated(estimator: ArrayEstimator, X: Any, *, reset: bool) -> Any:
     """The search checks every value as it copies it, and names the row and column at fault."""
     formats = True if estimator.metric == "precomputed" else "csr"
+    if isinstance(X, np.ndarray) and tensors.is_bfloat16(X):
+        X = X.astype(np.float32)  # scikit-learn's checks do not know it.
     rows = validate_data(estimator, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
     check_conversion(X, rows, "X")
     return rows

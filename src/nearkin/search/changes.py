@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import keyed
+from nearkin.search.filtering import query_filtered
 from nearkin.search.preparing import prepare
 from nearkin.search.records.records import Records
 from nearkin.search.snapshot import Snapshot
@@ -38,4 +39,7 @@ def prepared_for(snapshot: Snapshot, k: int) -> Snapshot:
     segments = snapshot.segments.prepared_for(k)
     if segments.has_keys:
         keyed.ids_of(segments, np.empty(0, object))  # This builds the tables of keys.
-    return prepare(Snapshot(segments, snapshot.aim))
+    prepared, first = Snapshot(segments, snapshot.aim), segments.subsets[0].segment
+    for name in first.records.fields:  # This lists each field's rows, and compiles their search.
+        query_filtered(prepared, first.rows[:1], k, same={name: None})
+    return prepare(prepared)

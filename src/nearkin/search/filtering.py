@@ -17,6 +17,7 @@ from nearkin.search.probing import depth_for, filtering_searcher
 from nearkin.search.records.field import Field
 from nearkin.search.repeats import NO_COPIES
 from nearkin.search.results import Answer, Neighbors, merge, without_own
+from nearkin.search.segment_list import SegmentList, Subsets
 from nearkin.search.snapshot import Snapshot
 from nearkin.search.subset import Subset, compacted
 
@@ -24,7 +25,14 @@ _NO_ID = np.iinfo(np.int64).max  # which comes after any row, even one at infini
 
 
 def query_filtered(
-    snapshot: Snapshot, Q: Any, k: int, *, where: Any, same: Any, other: Any, within: Any
+    snapshot: Snapshot,
+    Q: Any,
+    k: int,
+    *,
+    where: Any = None,
+    same: Any = None,
+    other: Any = None,
+    within: Any = None,
 ) -> Neighbors:
     """Answer as `Snapshot.query` does, but end a short answer in infinity and -1."""
     segments, space = snapshot.segments, snapshot.space
@@ -33,25 +41,17 @@ def query_filtered(
     k = validation.as_k(k, validation.MOST_ROWS, False)
     validation.check_answer(count, k)
     radii = None if within is None else snapshot.as_radii(within, count)
-    subsets = snapshot.eligible(count, k)
-    if not segments.issued:  # It has no fields yet, so none is unknown.
-        where = same = other = None
-    if where is not None and (conditions := Where(segments, where)).key:
-        if not subsets:  # A wrong name is refused all the same.
-            conditions.mask_for(segments.subsets[0].segment.records)
-        subsets = tuple(subset.where(conditions.key, conditions.mask_for) for subset in subsets)
-    pairing = (
-        Pairing.of(segments, same, other, count) if same is not None or other is not None else None
-    )
+    subsets, pairing = snapshot.eligible(count, k), None
+    if segments.issued:  # Until then it has no fields, so none is unknown.
+        subsets = _passing(segments, subsets, where)
+        if same is not None or other is not None:
+            pairing = Pairing.of(segments, same, other, count)
+    subsets = tuple(subset for subset in subsets if subset.count and count)
     if queries is None and count:
         queries = compacted(segments.subsets).segment.rows
     width = k + (Q is None)
-    parts = [
-        _nearest(snapshot, each, queries, width, pairing)
-        for each in subsets
-        if each.count and count
-    ]
-    segments.latest = next((subset for subset in subsets if subset.count), None)
+    parts = [_nearest(snapshot, subset, queries, width, pairing) for subset in subsets]
+    segments.latest = subsets[0] if subsets else None
     distances, ids = _filled_up(parts, count, width)
     if Q is None:
         distances, ids = without_own(segments.ids(), distances, ids)
@@ -60,6 +60,14 @@ def query_filtered(
         distances[beyond], ids[beyond] = np.inf, _NO_ID
     ids[ids == _NO_ID] = -1
     return Neighbors(*snapshot.delivered((distances, ids), Q))
+
+
+def _passing(segments: SegmentList, subsets: Subsets, where: Any) -> Subsets:
+    if where is None or not (conditions := Where(segments, where)).key:
+        return subsets
+    if not subsets:  # A wrong name is refused all the same.
+        conditions.mask_for(segments.subsets[0].segment.records)
+    return tuple(subset.where(conditions.key, conditions.mask_for) for subset in subsets)
 
 
 def _filled_up(parts: list[Answer], count: int, k: int) -> Any:
@@ -96,7 +104,7 @@ class _Paired:
         subset, (distances, places) = self._subset, self._answer
         subset.decision = None
         waiting = self._by_label(np.arange(len(places)))
-        if aim:
+        if aim and len(waiting):
             waiting = self._by_probes(waiting, aim)
         if len(waiting):
             self._search(subset.searcher_for(len(waiting), self._k), waiting)

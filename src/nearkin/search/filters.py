@@ -64,7 +64,8 @@ class Pairing(NamedTuple):
     @classmethod
     def of(cls, segments: SegmentList, same: Any, other: Any, count: int) -> "Pairing":
         def read(given: Any, what: str) -> list[Field]:
-            fields = (Field.of(name, values) for name, values in columns_of(given, what).items())
-            return [keyed.comparable(segments, field).spread(count, "queries") for field in fields]
+            columns = columns_of(given, what).items()
+            fields = (Field.for_each(name, values, count, "queries") for name, values in columns)
+            return [keyed.comparable(segments, field) for field in fields]
 
         return cls(read(same, "same"), read(other, "other"))

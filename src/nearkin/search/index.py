@@ -17,7 +17,7 @@ from nearkin.search.filtering import query_filtered
 from nearkin.search.options import IndexOptions
 from nearkin.search.preparing import prepare
 from nearkin.search.protocol import Order
-from nearkin.search.records.keys import as_keys, is_one_key
+from nearkin.search.records.keys import as_keys, check_ordered, is_one_key
 from nearkin.search.records.records import Records, columns_of
 from nearkin.search.results import KeyedNeighbors, Neighbors, Plan, RadiusNeighbors, mean_recall
 from nearkin.search.segment_list import SegmentList
@@ -123,7 +123,7 @@ class Index:
 
     @classmethod
     def empty(cls, columns: int, metric: MetricChoice = None, **options: Any) -> Self:
-        """Start with no rows. The first that are added decide whether it has keys, and its fields.
+        """Start with no rows. The first that are added give it its names, keys and fields.
 
         Parameters
         ----------
@@ -416,7 +416,9 @@ class Index:
         >>> index.upsert(["b", "c"], [[4], [5]]).tolist()
         [2, 3]
         """
-        return self._take_in(rows, as_keys(keys) if keys is None else keys, fields, replace=True)
+        if keys is None:
+            raise TypeError("upsert needs keys; for rows without any, use add")
+        return self._take_in(rows, keys, fields, replace=True)
 
     def _take_in(self, rows: Any, keys: Any, fields: Any, *, replace: bool) -> NDArray[np.int64]:
         aligned, labels = self._aligned(rows, "X"), alignment.labels_of_rows(rows)
@@ -426,6 +428,8 @@ class Index:
                 self._snapshot, aligned, keys, fields, labels, replace=replace
             )
             if grown.segments.issued > first:
+                if not first:
+                    self._names = alignment.column_names(aligned)
                 self._order = self._order.after(rows, first)
                 self._snapshot = grown
         return tensors.on_device(np.arange(first, grown.segments.issued), tensors.device_of(rows))
@@ -454,6 +458,7 @@ class Index:
         >>> nearkin.Index([[0, 1], [3, 4]], keys=["a", "b"]).get("b").tolist()
         [3.0, 4.0]
         """
+        check_ordered(keys, "keys")
         segments = self._snapshot.segments
         rows = keyed.rows_of(segments, keyed.held_ids(segments, as_keys(keys)))
         return rows[0] if is_one_key(keys) else rows

@@ -7,6 +7,8 @@ from nearkin.search.probing import prepare_probes
 from nearkin.search.snapshot import Snapshot
 from nearkin.search.subset import Subset
 
+_BATCH = 17  # queries, which take every kernel that fewer or more do
+
 
 def prepare(snapshot: Snapshot) -> Snapshot:
     """Do what is left to do for each k that its segments are prepared for, and return it."""
@@ -31,5 +33,5 @@ def _prepare(snapshot: Snapshot, subset: Subset, k: int) -> None:
     _build_engines(subset, k, snapshot.aim)
     if k not in segment.prepared_for:
         with contextlib.suppress(ValueError):  # A row need not be fit to be a query.
-            snapshot.nearest_in(subset, segment.rows[:1], k)
+            snapshot.nearest_in(subset, segment.rows[:_BATCH], k)
         segment.prepared_for.add(k)

@@ -60,6 +60,9 @@ class KeyedNeighbors(Neighbors):
         vars(found)["_keys"] = keys
         return found
 
+    def __repr__(self) -> str:
+        return f"{Neighbors(*self)!r}"[:-1] + f", keys={self.keys!r})"
+
 
 @public
 class RadiusNeighbors(NamedTuple):

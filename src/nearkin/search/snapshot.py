@@ -141,13 +141,11 @@ class Snapshot(Search):
         """Return the subsets and the queries, which stay None if one segment can serve as both."""
         eligible, subsets = self.eligible(count, k), self.segments.subsets
         self.segments.latest = eligible[0] if eligible else None
-        is_whole = len(subsets) == 1 and subsets[0].mask is None
-        if (
-            queries is None
-            and eligible
-            and not (is_whole and eligible[0].segment is subsets[0].segment)
-        ):
-            return eligible, compacted(subsets).segment.rows
+        if queries is None and eligible:
+            is_whole = len(subsets) == 1 and subsets[0].mask is None
+            # Another thread may have joined the segments meanwhile.
+            if not (is_whole and eligible[0].segment is subsets[0].segment):
+                return eligible, compacted(subsets).segment.rows
         return eligible, queries
 
     def query(self, Q: Any, k: int) -> Neighbors:

@@ -60,7 +60,7 @@ class Subset:
         return subset
 
     def answered_by_label(self, field: str) -> None:
-        self.answerer = Plan("brute", f"few rows share a query's {field}")
+        self.answerer = Plan("brute", f"few rows share a query's {field!r}")
 
     @property
     def _price(self) -> float:

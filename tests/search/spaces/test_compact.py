@@ -58,6 +58,13 @@ def test_a_bfloat16_tensor_stays_compact():
     np.testing.assert_array_equal(index.get(range(50)).astype(float), rows.double())
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_an_estimator_takes_compact_rows(dtype):
+    rows, y = X[:300].astype(dtype), X[:300, 0]
+    small, wide = (nearkin.KNeighborsRegressor().fit(r, y) for r in (rows, rows.astype(float)))
+    np.testing.assert_array_equal(small.predict(rows), wide.predict(rows.astype(float)))
+
+
 def naive_bits(rows, queries, k):
     counts = (queries[:, None] != rows).sum(axis=2)
     nearest = counts.argsort(axis=1, kind="stable")[:, :k]

@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,25 +17,21 @@ from nearkin.search.approximate.aim import Examples, shuffled
 from nearkin.search.approximate.calibration import Outcome
 from nearkin.search.approximate.engine import NO_ROWS, ShortlistEngine, Tuning
 from nearkin.search.approximate.kmeans import cell_count
+from nearkin.search.approximate.pilots import ExactSearch, Pilots
 from nearkin.search.approximate.probes import ProbeBuilder
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Corpus
 from nearkin.search.execution.searcher import Searcher
 from nearkin.search.kernels.collector import STEPS, VERIFIED
 from nearkin.search.repeats import distinct_rows
-from nearkin.search.results import Answer, recalls, without_own
 from nearkin.search.spaces.space import Space
 from nearkin.storage.checks import require
-
-# Finds the k nearest rows to some queries, exactly.
-ExactSearch = Callable[[Any, int], Answer]
 
 _METRICS = ("euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "inner_product")
 _FEWEST_ROWS = 4000
 _FEWEST_COLUMNS, _MOST_COLUMNS = 16, 2**15
 _LEAST_EXACT_COST = 1e4  # nanoseconds; a query has too many fixed costs to gain on less
 WORTHWHILE = 0.6  # of the exact search's cost
-_LEAST_DEPTH = 16
 # Where more rows are too close to call, the exact search's finer codes are the faster.
 _MOST_VERIFIED, _SPARE_VERIFIED = 2, 12  # for each neighbour, and besides
 
@@ -46,42 +41,6 @@ class Decision(NamedTuple):
     reason: str
     cost: float = math.inf  # of a query's probes, in nanoseconds
     engine: str = ""
-
-
-class _Pilots:
-    """Queries, and their true neighbours as far as they have been needed."""
-
-    def __init__(self, source: Any, own: np.ndarray | None) -> None:
-        """The queries are the rows of `source`. If they are stored rows, `own` lists them."""
-        self._source, self.own = source, own
-        self.truth: Answer = np.empty((0, 0)), np.empty((0, 0), np.int64)
-        self.size = len(source if own is None else own)
-
-    def queries(self, count: int) -> np.ndarray:
-        return self._source[slice(count) if self.own is None else self.own[:count]]
-
-    def depth(self, k: int) -> int:
-        """Return how many rows to find, so that k are left besides a pilot's own."""
-        return k + (self.own is not None)
-
-    def recalls(self, found: Answer, unaided: Answer, k: int) -> list[np.ndarray]:
-        """Return each pilot's recall, and for stored rows also the `unaided` one without itself.
-
-        Both count, since under inner products a row can be the hardest of its neighbours to find.
-        """
-        count = len(found[0])
-        truth = [part[:count] for part in self.truth]
-        as_asked = recalls([part[:, :k] for part in found], truth)
-        if self.own is None:
-            return [as_asked]
-        own = self.own[:count]
-        return [as_asked, recalls(without_own(own, *unaided), without_own(own, *truth))]
-
-    def learn_truth(self, exact: ExactSearch, count: int, k: int, row_count: int) -> None:
-        known, depth = self.truth[0].shape
-        if known < count or depth < self.depth(k):
-            deeper = max(_LEAST_DEPTH, depth, 1 << (self.depth(k) - 1).bit_length())
-            self.truth = exact(self.queries(max(known, count)), min(deeper, row_count))
 
 
 def why_exact(space: Space) -> str | None:
@@ -130,8 +89,8 @@ class ProbePlanner:
         self._decisions: dict[tuple[int, bytes], Decision] = {}
         self._searchers: dict[tuple[float, int], Searcher] = {}
         pilots = shuffled(self._row_count)[: min(calibration.MOST_PILOTS, self._row_count // 4)]
-        self._own_pilots = _Pilots(whole.space.source, pilots.copy())
-        self._given_pilots: dict[bytes, _Pilots] = {}
+        self._own_pilots = Pilots(whole.space.source, pilots.copy())
+        self._given_pilots: dict[bytes, Pilots] = {}
         self._lock = Lock()
 
     @cached_property
@@ -195,29 +154,31 @@ class ProbePlanner:
         if 2 * verifying > self._exact_cost or 16 * k > len(corpus.rows):
             return Decision(None, f"that is as fast for {k:,} neighbours")
         if not examples:
-            return self._fitted(
-                self._own_pilots, "rows" if self._for_all_rows else "held-out rows", k
-            )
+            what = "rows" if self._for_all_rows else "held-out rows"
+            return self._fitted(self._own_pilots, what, k)
         usual = self.decide(k, None)
         if not usual.effort:
             return usual
         if examples.digest not in self._given_pilots:
-            self._given_pilots = {examples.digest: _Pilots(examples.queries, None)}
+            self._given_pilots = {examples.digest: Pilots(examples.queries, None)}
         given = self._fitted(self._given_pilots[examples.digest], "given queries", k)
         return usual if given.effort and given.effort < usual.effort else given
 
-    def _fitted(self, pilots: _Pilots, what: str, k: int) -> Decision:
+    def _fitted(self, pilots: Pilots, what: str, k: int) -> Decision:
         count = min(pilots.size, calibration.pilot_count(self._recall, k, self._outlay))
         if calibration.most_missed(np.ones(count)) > 1 - self._recall:
             return Decision(
                 None, f"{count:,} {what} are too few to show a recall of {self._recall}"
             )
+        attempt, most = (
+            functools.partial(self._attempt, pilots, count, k),
+            WORTHWHILE * self._exact_cost,
+        )
         try:
             pilots.learn_truth(self._exact, count, k, self._row_count)
+            outcome = calibration.least_effort(attempt, self._recall, most)
         except ValueError:  # The user's own queries may have no such fault.
             return Decision(None, f"some {what} have distances that float64 cannot hold")
-        attempt = functools.partial(self._attempt, pilots, count, k)
-        outcome = calibration.least_effort(attempt, self._recall, WORTHWHILE * self._exact_cost)
         if not outcome:
             return Decision(None, f"a recall of {self._recall} for k={k} would take as long")
         if self.engine.has_few_dimensions(outcome.scored):
@@ -228,7 +189,7 @@ class ProbePlanner:
         )
         return Decision(outcome.effort, reason, outcome.cost, self.engine.name)
 
-    def _attempt(self, pilots: _Pilots, count: int, k: int, effort: float) -> Outcome:
+    def _attempt(self, pilots: Pilots, count: int, k: int, effort: float) -> Outcome:
         asked = pilots.queries(count), pilots.depth(k), self._corpus.threads
         hidden = pilots.own if self.engine.follows_links and pilots.own is not None else NO_ROWS
         searcher = self._searcher(effort, self._exact_cost / 4, hidden=hidden)
@@ -246,6 +207,5 @@ class ProbePlanner:
     ) -> Searcher:
         # Rounding moves the gap between two rows' distances by about 0.6 steps.
         doubt = 0.6 * (1 + round(-math.log10(1 - self._recall), 1))
-        return Searcher(
-            self.engine.tuned(Tuning(effort, doubt, depth, hidden)), self._next_copy, cost
-        )
+        tuning = Tuning(effort, doubt, depth, hidden)
+        return Searcher(self.engine.tuned(tuning), self._next_copy, cost)

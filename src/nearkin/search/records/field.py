@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin.runtime.locks import cached_property
 from nearkin.runtime.tensors import to_host
+from nearkin.search.records.keys import check_ordered
 
 _TIME = "datetime64[us]"
 _KINDS = {"O": "text", "b": "truth values", "M": "dates"} | dict.fromkeys("iuf", "numbers")
@@ -56,13 +57,17 @@ class Field:
     def take(self, places: Any) -> "Field":
         return Field(self.name, self.levels, self.codes[places])
 
-    def spread(self, count: int, what: str) -> "Field":
-        """Return it with a value for each of so many. One value serves for all."""
-        if len(self.codes) not in (1, count):
-            raise ValueError(
-                f"field {self.name!r} has {len(self.codes):,} values for {count:,} {what}"
-            )
-        return self if len(self.codes) == count else self.take(np.zeros(count, np.intp))
+    @classmethod
+    def for_each(cls, name: str, given: Any, count: int, what: str) -> "Field":
+        """Read a value for each of so many rows or queries, or a lone one that serves for all."""
+        check_ordered(given, f"field {name!r}")
+        field = cls.of(name, given)
+        is_lone = isinstance(given, str) or not getattr(given, "shape", hasattr(given, "__len__"))
+        if is_lone:
+            return field.take(np.zeros(count, np.intp))
+        if len(field.codes) != count:
+            raise ValueError(f"field {name!r} has {len(field.codes):,} values for {count:,} {what}")
+        return field
 
     @property
     def kind(self) -> str | None:
@@ -76,9 +81,13 @@ class Field:
                 return Field.of(self.name, dates[other.codes])
             except ValueError:
                 pass
-        dtype = self.levels.dtype
-        if dtype.kind == "f" and dtype.itemsize < 8 and other.kind == self.kind == "numbers":
-            with np.errstate(over="ignore"):  # As in NumPy, 0.1 is then the float32 nearest to it.
+        if (
+            self.kind == other.kind == "numbers"
+            and min(self.levels.itemsize, other.levels.itemsize) < 8
+        ):
+            # As in NumPy, 0.1 beside float32 is the float32 that is nearest to it.
+            dtype = self.levels.dtype if self.levels.dtype.kind == "f" else np.float64
+            with np.errstate(over="ignore"):
                 return Field.of(
                     self.name, np.append(np.nan, other.levels).astype(dtype)[other.codes]
                 )

@@ -34,6 +34,13 @@ def _plain(key: Any) -> str | int:
     return int(key)
 
 
+def check_ordered(given: Any, what: str) -> None:
+    if isinstance(given, set | frozenset):
+        raise TypeError(
+            f"{what} cannot be a set, which has no order to pair with rows; pass a list"
+        )
+
+
 def check_distinct(keys: np.ndarray) -> None:
     if len(set(keys)) < len(keys):
         ((key, count),) = collections.Counter(keys).most_common(1)

@@ -10,7 +10,7 @@ from nearkin.runtime.locks import cached_property
 from nearkin.runtime.threads import slices
 from nearkin.search import alignment
 from nearkin.search.records.field import Field
-from nearkin.search.records.keys import as_keys, check_distinct
+from nearkin.search.records.keys import as_keys, check_distinct, check_ordered
 
 _KEYS_AT_ONCE = 2**12  # Between these, other threads get their turn.
 
@@ -24,18 +24,15 @@ class Records:
     def of(cls, keys: Any, fields: Any, count: int, labels: Any) -> "Records":
         """Check what a user gave for `count` rows, whose frame has these `labels`."""
         columns = columns_of(fields, "fields")
-        for name, column in {
-            "keys": keys,
-            **{f"fields[{n!r}]": c for n, c in columns.items()},
-        }.items():
-            alignment.check_same_rows(labels, **{name: column})
+        by_field = {f"fields[{name!r}]": column for name, column in columns.items()}
+        alignment.check_same_rows(labels, keys=keys, **by_field)
         if keys is not None:
+            check_ordered(keys, "keys")
             keys = as_keys(keys)
             if len(keys) != count:
                 raise ValueError(f"there are {len(keys):,} keys for {count:,} rows")
             check_distinct(keys)
-        read = {name: Field.of(name, column) for name, column in columns.items()}
-        return cls(keys, {name: field.spread(count, "rows") for name, field in read.items()})
+        return cls(keys, {n: Field.for_each(n, c, count, "rows") for n, c in columns.items()})
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
@@ -56,9 +53,9 @@ class Records:
     def places(self) -> dict[Any, int]:
         """The place of each key."""
         places: dict[Any, int] = {}
-        for some in [] if self.keys is None else slices(len(self.keys), _KEYS_AT_ONCE):
-            assert self.keys is not None
-            places.update(zip(self.keys[some], range(some.start, some.stop), strict=True))
+        if (keys := self.keys) is not None:
+            for some in slices(len(keys), _KEYS_AT_ONCE):
+                places.update(zip(keys[some], range(some.start, some.stop), strict=True))
         return places
 
     def labels(self, names: tuple[str, ...]) -> np.ndarray:
