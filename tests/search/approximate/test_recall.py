@@ -13,6 +13,8 @@ from support.oracle import assert_same_bits, assert_sound, shared_rows
 from support.shapes import SHAPES, embeddings, make
 
 from nearkin import Index
+from nearkin.search.execution.searcher import Searcher
+from nearkin.search.kernels.collector import STEPS
 
 X, Q = embeddings(16_000, 1500, 160)
 METRICS = ["euclidean", "cosine", "inner_product"]
@@ -274,3 +276,16 @@ def test_memory_stays_within_the_allowance_of_the_exact_search(rows, columns):
     tracemalloc.stop()
     assert index.plan.engine == "probes"
     assert held <= 2.5 * table.size + 32 * rows
+
+
+@pytest.mark.parametrize("among", [None, MASKS["all but one"]])
+def test_a_walk_is_as_long_as_those_that_it_was_calibrated_on(among, monkeypatch):
+    index = Index(X, "dot", recall=0.8, algorithm="graph")
+    index.query(Q, 1, among=among)
+    promised = float(index.plan.reason.split()[-3].replace(",", ""))
+    tallies, search = [], Searcher.search
+    monkeypatch.setattr(
+        Searcher, "search", lambda self, *a: tallies.append(self.keep_tallies()) or search(self, *a)
+    )
+    index.query(Q, 1, among=among)
+    assert sum(tally[STEPS] for tally in tallies[0]) / len(Q) > 0.92 * promised

@@ -30,6 +30,7 @@ NO_ROWS = np.empty(0, np.int32)
 class Tuning(NamedTuple):
     effort: float  # Each engine's kernel says what it means.
     doubt: float  # how far two estimates can be in the wrong order, in a query's steps
+    k: int  # for which the effort was calibrated
     depth: int = 0  # under a mask, how many of the nearest rows the answer is taken from
     hidden: np.ndarray = NO_ROWS  # for each query, a row that must be of no help to it
 
@@ -39,7 +40,7 @@ class ShortlistEngine(KernelEngine):
 
     is_exact = divisible = False
     follows_links = False  # whether a stored row, once found, gives away its neighbours
-    tuning = Tuning(0.0, 0.0)
+    tuning = Tuning(0.0, 0.0, 0)
 
     def __init__(self, corpus: Corpus, arrays: Arrays) -> None:
         super().__init__(corpus, arrays)

@@ -44,6 +44,7 @@ class GraphEngine(ShortlistEngine):
 
     def _filler(self, ranker: Ranker, depth: int, found: Collector) -> tuple[Callback, Shortlists]:
         slots, count, tuning = len(found.held), len(self._coded.steps), self.tuning
+        depth = max(depth, tuning.k + 1)  # A walk's length depends on this, as its pilots' did.
         lists = shortlists_for(slots, depth, 1, count)
         walker = Walker(
             ranker,
@@ -72,7 +73,7 @@ def _near_rows(engine: ProbeEngine) -> np.ndarray:
     """Return some near rows for every row, in an array as wide as they are many."""
     corpus = engine.corpus
     source = corpus.space.source
-    searcher = Searcher(engine.tuned(Tuning(_EFFORT, 0.0)), NO_COPIES, engine.cost(0))
+    searcher = Searcher(engine.tuned(Tuning(_EFFORT, 0.0, _CANDIDATES)), NO_COPIES, engine.cost(0))
     near = np.arange(len(source), dtype=np.int32).repeat(_CANDIDATES).reshape(len(source), -1)
 
     def find(some: slice) -> None:

@@ -41,6 +41,7 @@ class Decision(NamedTuple):
     reason: str
     cost: float = math.inf  # of a query's probes, in nanoseconds
     engine: str = ""
+    k: int = 0
 
 
 def why_exact(space: Space) -> str | None:
@@ -87,7 +88,7 @@ class ProbePlanner:
         self.copies = round(self._row_count / len(rows))  # of a typical row
         self._exact_cost = costs.cells(len(rows), whole.points.columns, 0)
         self._decisions: dict[tuple[int, bytes], Decision] = {}
-        self._searchers: dict[tuple[float, int], Searcher] = {}
+        self._searchers: dict[tuple[float, int, int], Searcher] = {}
         pilots = shuffled(self._row_count)[: min(calibration.MOST_PILOTS, self._row_count // 4)]
         self._own_pilots = Pilots(whole.space.source, pilots.copy())
         self._given_pilots: dict[bytes, Pilots] = {}
@@ -123,8 +124,8 @@ class ProbePlanner:
     def searcher_for(self, decision: Decision, depth: int = 0) -> Searcher:
         """Under a mask, it takes its answers from among the `depth` nearest rows."""
         assert decision.effort
-        if (key := (decision.effort, depth)) not in self._searchers:
-            self._searchers[key] = self._searcher(decision.effort, decision.cost, depth)
+        if (key := (decision.effort, decision.k, depth)) not in self._searchers:
+            self._searchers[key] = self._searcher(decision.effort, decision.k, decision.cost, depth)
         return self._searchers[key]
 
     def to_stored(self) -> dict[str, Any]:
@@ -139,6 +140,7 @@ class ProbePlanner:
         """Take up what `to_stored` gave for the same rows, or else raise and stay as it is."""
         decisions = {(k, digest): Decision(*each) for k, digest, each in stored["decisions"]}
         require(all(0 < (each.effort or 1) < 2**20 for each in decisions.values()), "effort")
+        require(all(0 <= each.k <= self._row_count for each in decisions.values()), "k")
         distances, rows = stored["truth"]
         if stored["arrays"]:
             builder = self._builder(NO_ROWS, 0)
@@ -187,15 +189,15 @@ class ProbePlanner:
             f"{self.engine.description}; for k={k}, {count:,} {what} reached "
             f"a recall of {outcome.recall:.3f} and scored {outcome.scored:,.0f} rows each"
         )
-        return Decision(outcome.effort, reason, outcome.cost, self.engine.name)
+        return Decision(outcome.effort, reason, outcome.cost, self.engine.name, k)
 
     def _attempt(self, pilots: Pilots, count: int, k: int, effort: float) -> Outcome:
         asked = pilots.queries(count), pilots.depth(k), self._corpus.threads
         hidden = pilots.own if self.engine.follows_links and pilots.own is not None else NO_ROWS
-        searcher = self._searcher(effort, self._exact_cost / 4, hidden=hidden)
+        searcher = self._searcher(effort, k, self._exact_cost / 4, hidden=hidden)
         tallies = searcher.keep_tallies()
         unaided = searcher.search(*asked)
-        found = self._searcher(effort, searcher.cost).search(*asked) if len(hidden) else unaided
+        found = self._searcher(effort, k, searcher.cost).search(*asked) if len(hidden) else unaided
         shares = max(pilots.recalls(found, unaided, k), key=calibration.most_missed)
         verified, scored = np.sum(tallies, axis=0)[[VERIFIED, STEPS]] / count
         is_coarse = verified > _MOST_VERIFIED * pilots.depth(k) + _SPARE_VERIFIED
@@ -203,9 +205,9 @@ class ProbePlanner:
         return Outcome(effort, float(shares.mean()), calibration.most_missed(shares), scored, cost)
 
     def _searcher(
-        self, effort: float, cost: float, depth: int = 0, hidden: np.ndarray = NO_ROWS
+        self, effort: float, k: int, cost: float, depth: int = 0, hidden: np.ndarray = NO_ROWS
     ) -> Searcher:
         # Rounding moves the gap between two rows' distances by about 0.6 steps.
         doubt = 0.6 * (1 + round(-math.log10(1 - self._recall), 1))
-        tuning = Tuning(effort, doubt, depth, hidden)
+        tuning = Tuning(effort, doubt, k, depth, hidden)
         return Searcher(self.engine.tuned(tuning), self._next_copy, cost)
