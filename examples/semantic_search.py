@@ -24,9 +24,9 @@ if not path.exists():  # Later runs start from the file.
     index.prepare(k=3).save(path)
 
 index = nearkin.Index.load(path, mmap=True)
-question = model.encode("How do I leave a loop early?")
+question = model.encode("How can I make sure that cleanup code always runs?")
 
-for where in (None, {"page": ["try", "with"]}):
+for where in (None, {"page": ["with", "context-managers"]}):
     found = index.query(question, k=3, where=where)
     print(f"Among {where or 'all'}:")
     for distance, sentence in zip(found.distances[0], found.keys[0], strict=True):
