@@ -82,6 +82,26 @@ def test_a_damaged_engine_is_built_again_and_damaged_rows_are_refused(saved, wor
     assert work
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_any_flipped_bit_is_refused_or_does_no_harm(tmp_path, mmap):
+    rows, fields = X[:300, :8], {"topic": np.arange(300) % 3}
+    index = Index(rows, keys=range(300), fields=fields, algorithm="cells").prepare(3)
+    index.save(tmp_path / "index")
+    data, expected = (tmp_path / "index").read_bytes(), index.query(rows, 3, same=fields)
+    refused = 0
+    for place in np.random.default_rng(0).choice(len(data), 150, replace=False):
+        path = tmp_path / str(place)
+        path.write_bytes(data[:place] + bytes([data[place] ^ 4]) + data[place + 1 :])
+        try:
+            found = Index.load(path, mmap=mmap).query(rows, 3, same=fields)
+        except ValueError:
+            refused += 1
+            continue
+        assert_same_bits(found, expected)
+        assert (found.keys == expected.keys).all()
+    assert 0 < refused < 150
+
+
 def arrays_in(node):
     for name, value in node.items():
         if isinstance(value, dict):

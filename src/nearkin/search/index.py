@@ -566,6 +566,7 @@ class Index:
         whole, fields = self._stored()
         fields["options"]["algorithm"] = fields["options"]["algorithm"].replace("tensor", "auto")
         fields["options"]["device"] = fields["home"] = None
+        fields["X"] = tensors.to_host_compactly(fields["X"])
         archive.save(path, "Index", fields, stored.version_of(fields), stored.engines_of(whole))
 
     @classmethod

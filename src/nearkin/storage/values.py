@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.tensors import bfloat16, is_bfloat16, is_tensor, to_host_compactly
+from nearkin.runtime.tensors import bfloat16, is_bfloat16, is_tensor, to_host
 
 # By tag: the type, how it becomes text, and how it comes back.
 _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -23,7 +23,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 def encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
     """Whatever JSON has no form for becomes an object with one key, which names its type."""
-    value = to_host_compactly(value) if is_tensor(value) else value
+    value = to_host(value) if is_tensor(value) else value
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if type(value) in (type(None), bool, int, str) or (
