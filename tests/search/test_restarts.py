@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.oracle import assert_same_bits
 from support.processes import TESTS
-from support.shapes import embeddings
+from support.shapes import embeddings, make
 
 import nearkin
 from nearkin import Index
@@ -145,6 +145,14 @@ def test_no_query_of_a_prepared_index_builds_or_calibrates(work, options):
         for queries in (Q, Q[:1], Q):
             index.query(queries, 5)
         assert work == []
+
+
+def test_a_small_prepared_index_still_builds_for_a_vast_batch():
+    rows, queries = make("normal", 900, 20_000, 3)
+    index = Index(rows).prepare()
+    assert index.plan.engine == "brute"
+    index.query(queries, 3)
+    assert index.plan.engine == "tree"
 
 
 def test_files_of_format_3_still_open():

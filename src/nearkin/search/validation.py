@@ -10,7 +10,6 @@ import numpy as np
 from nearkin.runtime.limits import free_memory
 from nearkin.runtime.memory_maps import empty_beside
 from nearkin.runtime.tensors import is_bfloat16
-from nearkin.search.kernels.collector import NO_ROW
 from nearkin.search.kernels.gaps import GREATEST
 
 MOST_ROWS = 2**31 - 2
@@ -324,7 +323,7 @@ def check_sizes(
 
 
 def refuse_overflow(distances: np.ndarray, indices: np.ndarray) -> None:
-    if len(places := np.argwhere((distances == np.inf) & (indices != NO_ROW))):
+    if len(places := np.argwhere(distances == np.inf)):
         query, place = places[0]
         raise _out_of_range(np.inf, query, indices[query, place])
 

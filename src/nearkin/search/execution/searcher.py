@@ -15,6 +15,7 @@ from nearkin.search.engines.partition import sample_of
 from nearkin.search.kernels.collector import (
     ANY_ROW,
     NEW,
+    NO_ROW,
     OTHER,
     STEPS,
     VERIFIED,
@@ -156,15 +157,20 @@ class Searcher:
         is_plain = few and not stored and type(queries) is np.ndarray
         if is_plain and (answer := self._search_few(queries, k, threads, fallback)):
             return self._checked(*answer, False) if self._least else answer
-        return self._checked(*self._search_many(queries, k, threads, fallback, stored))
+        found = self._search_many(queries, k, threads, fallback, stored)
+        return self._checked(*found, may_be_short=not (self.engine.is_exact or fallback))
 
     def search_matching(self, queries: Any, k: int, threads: int, matching: Matching) -> Answer:
         """Search only the rows that match each query. A short answer ends in NO_ROW."""
-        return self._checked(*self._search_many(queries, k, threads, None, False, matching))
+        found = self._search_many(queries, k, threads, None, False, matching)
+        return self._checked(*found, may_be_short=True)
 
-    def _checked(self, distances: np.ndarray, indices: np.ndarray, unsound: bool) -> Answer:
+    def _checked(
+        self, distances: np.ndarray, indices: np.ndarray, unsound: bool, may_be_short: bool = False
+    ) -> Answer:
         if unsound and not self.space.metric.may_be_infinite:
-            refuse_overflow(distances, indices)
+            is_filling = (indices == NO_ROW) & may_be_short
+            refuse_overflow(np.where(is_filling, 0, distances), indices)
         if self._least:
             check_range(distances, indices, distances.shape[1], self._least)
         return distances, indices
