@@ -147,12 +147,8 @@ def test_no_query_of_a_prepared_index_builds_or_calibrates(work, options):
         assert work == []
 
 
-def test_a_small_prepared_index_still_builds_for_a_vast_batch():
-    rows, queries = make("normal", 900, 20_000, 3)
-    index = Index(rows).prepare()
-    assert index.plan.engine == "brute"
-    index.query(queries, 3)
-    assert index.plan.engine == "tree"
+def test_a_small_index_is_prepared_for_large_batches_too():
+    assert Index(make("normal", 900, 2, 3)[0]).prepare().plan.engine == "tree"
 
 
 def test_files_of_format_3_still_open():

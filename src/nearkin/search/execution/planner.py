@@ -26,7 +26,7 @@ _SKETCH_WIDTHS = (4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 256, 384)
 _SKETCH_QUERIES = 512  # fewer do not repay the projection of every row
 _SKETCH_ROWS = 8192
 _SKETCH_COLUMNS = 32
-_VAST = 8
+_SETTLED_QUERIES = 1024  # the fewest that a prepared segment expects
 _ROWS_FOR_A_QUERY = 16  # A segment that is larger lasts longer, before a change joins it.
 
 
@@ -84,10 +84,11 @@ class Planner:
         return self._next_review == math.inf
 
     def settle(self, k: int) -> None:
-        """Invest now as a long run of queries would. Later, only a vast batch may add to that."""
+        """Invest now as a long run of queries would, and never again."""
         with self._lock.here():
             if not self.is_settled:
-                self._seen = max(self._seen, 1, len(self._whole.rows) // _ROWS_FOR_A_QUERY)
+                expected = max(_SETTLED_QUERIES, len(self._whole.rows) // _ROWS_FOR_A_QUERY)
+                self._seen = max(self._seen, expected)
                 self._review(self._seen, k)
                 self._next_review = math.inf
 
@@ -117,16 +118,8 @@ class Planner:
                     # A caller who has come back is likely to come back again.
                     self._review(count + 16 * (self._seen - count), k)
                     self._next_review = 2 * self._seen
-        elif count > 1 and self.is_settled and self._scan_repays_a_build(count):
-            with self._lock.here():
-                self._review(count, k)
         assert self._searcher
         return self._searcher
-
-    def _scan_repays_a_build(self, count: int) -> bool:
-        """Say whether building would be only a small part of what this one batch costs."""
-        price = costs.build(len(self._whole.rows), self._whole.space.table.columns)
-        return not self._distinct and count * self.cost > _VAST * price
 
     def fallback(self, outrun: Searcher, deferred: DeferredQueries) -> Searcher:
         """Return the searcher for queries that have outrun one of this planner's."""
