@@ -17,6 +17,7 @@ from nearkin.search.approximate.engine import ShortlistEngine
 from nearkin.search.engines import costs
 from nearkin.search.engines.engine import Arrays, Corpus, EngineBuilder
 from nearkin.search.engines.sketch import effective_columns
+from nearkin.search.engines.tree import MOST_TREE_COLUMNS
 from nearkin.search.kernels.centres import Ranker
 from nearkin.search.kernels.codes import GROUP
 from nearkin.search.kernels.collector import Collector
@@ -29,7 +30,7 @@ from nearkin.search.kernels.structs import Callback
 from nearkin.search.kernels.tiles import BLOCK, QUERIES
 from nearkin.storage.checks import check_exactly, check_places, require
 
-_FEW_CELLS, _FEW_DIMENSIONS, _TREE_COLUMNS = 4, 6, 31
+_FEW_CELLS, _FEW_DIMENSIONS = 4, 6
 
 
 class ProbeEngine(ShortlistEngine):
@@ -48,7 +49,7 @@ class ProbeEngine(ShortlistEngine):
         corpus = self.corpus
         if work > _FEW_CELLS * len(self._cells.rows) / self._cell_count:
             return False
-        if corpus.points.columns <= _TREE_COLUMNS:
+        if corpus.points.columns <= MOST_TREE_COLUMNS:
             return True
         return effective_columns(corpus.points, corpus.rows, corpus.frame) < _FEW_DIMENSIONS
 

@@ -22,7 +22,7 @@ from nearkin.search.kernels.tree_build import Level, Planter, plant, raise_level
 from nearkin.search.kernels.tree_far import FarWalk, search_tree_from_afar
 
 _LIKELY_COLUMNS = 16
-_MOST_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
+MOST_TREE_COLUMNS = 31  # beyond these, a tree's float copy of the points is too much memory
 _REGION = 1024  # rows that are split, and later searched, within the nearest cache
 _RUN = 32  # regions planted in one call
 
@@ -182,7 +182,7 @@ class TreeBuilder(FilterBuilder):
         return corpus.points.columns <= _LIKELY_COLUMNS
 
     def least_cost(self, corpus: Corpus) -> float:
-        return 0.0 if corpus.points.columns <= _MOST_COLUMNS else math.inf
+        return 0.0 if corpus.points.columns <= MOST_TREE_COLUMNS else math.inf
 
     def most_precise(self, corpus: Corpus) -> FilterBuilder:
         return TreeBuilder(np.float64)
